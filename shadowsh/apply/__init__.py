@@ -1,0 +1,1 @@
+"""Operations that move changes: apply, rollback and discard."""

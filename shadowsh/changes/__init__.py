@@ -1,0 +1,1 @@
+"""What is staged: scan, ledger, content store, diff and risk."""

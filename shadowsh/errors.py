@@ -1,0 +1,42 @@
+"""The one error type, and the exit codes."""
+
+import errno
+import os
+
+from shadowsh.quoting import quote
+
+EXIT_FAILED = 1
+EXIT_USAGE = 2
+EXIT_HELD = 3
+EXIT_TIMED_OUT = 124
+EXIT_SANDBOX = 125
+
+_FREE_SPACE = "free some space and try again; staged changes are kept"
+_HINTS = {
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: _FREE_SPACE,
+    errno.EACCES: "check the owner and permissions",
+    errno.EROFS: "use a writable file system",
+    errno.EMFILE: "raise the limit on open files (ulimit -n), then run: shadow stop",
+}
+
+
+class ShadowError(Exception):
+    """A failure that a person can act on: a one-line cause and a hint."""
+
+    def __init__(self, message: str, hint: str = "", exit_code: int = EXIT_FAILED) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.exit_code = exit_code
+
+    def __str__(self) -> str:
+        return f"{self.message}\nhint: {self.hint}" if self.hint else self.message
+
+
+def explain(doing: str, error: OSError) -> ShadowError:
+    """Turn a failed system call into "cannot DOING: why"."""
+    named = isinstance(error.filename, (str, bytes))
+    where = f"{quote(os.fsencode(error.filename))}: " if named else ""
+    hint = _HINTS.get(error.errno or 0, "shadow doctor")
+    return ShadowError(f"cannot {doing}: {where}{error.strerror or error}", hint)

@@ -1,0 +1,1 @@
+"""From configuration to policy to a running cell."""

@@ -1,0 +1,59 @@
+"""The program that builds a cell and then becomes its init. Its standard input is a socket to
+the supervisor. It is a program of its own because a threaded process cannot enter namespaces."""
+
+import os
+import socket
+from typing import NoReturn
+
+import msgspec
+
+from shadowsh.errors import ShadowError, explain
+from shadowsh.jail import layers
+from shadowsh.jail.diagnosis import Layer, setting_up
+from shadowsh.jail.mounts import INIT, CellSpec
+from shadowsh.linux import frames, namespaces
+from shadowsh.net import interface
+from shadowsh.wire import Kind, encode_error
+
+
+def _become_init(supervisor: socket.socket, spec: CellSpec, filters: tuple[bytes, bytes]) -> NoReturn:
+    # By the host's /proc, which is still mounted here.
+    host_pid = int(os.readlink("/proc/self"))
+    frames.send_number(supervisor, Kind.STARTED, host_pid)
+    handles = [os.open("/proc/self/ns/net", os.O_RDONLY)]
+    os.setsid()
+    layers.enter_root(spec)
+    handles.append(os.open("/", os.O_RDONLY | os.O_DIRECTORY))
+    layers.enforce_landlock(spec)
+    namespaces.drop_capabilities()
+    handles += layers.enforce_seccomp(filters, network=spec.network)
+    frames.send(supervisor, Kind.HANDLES, descriptors=handles)
+    null = os.open("/dev/null", os.O_RDWR)
+    for standard in (1, 2):
+        os.dup2(null, standard)
+    os.execve(INIT, ["shadowsh-init"], {})
+
+
+def main() -> None:
+    supervisor = socket.socket(fileno=0)
+    try:
+        order = frames.receive(supervisor)
+        if order is None:
+            return
+        spec = msgspec.msgpack.decode(order.payload, type=CellSpec)
+        # First, since finding libseccomp starts a child, which must not become process 1.
+        filters = layers.compile_seccomp(network=spec.network)
+        layers.enter_namespaces()
+        with setting_up(Layer.LOOPBACK):
+            interface.bring_up_loopback(catch_all=spec.network)
+        if os.fork() == 0:
+            _become_init(supervisor, spec, filters)
+    except ShadowError as error:
+        frames.send(supervisor, Kind.FAILED, encode_error(error))
+    except OSError as error:
+        frames.send(supervisor, Kind.FAILED, encode_error(explain("start the jail", error)))
+    os._exit(0)  # the supervisor is waiting, and there is nothing to tidy
+
+
+if __name__ == "__main__":
+    main()

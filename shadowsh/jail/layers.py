@@ -1,0 +1,126 @@
+"""The steps that turn a process into a cell. Each fails with its own diagnosis."""
+
+import errno
+import os
+from contextlib import ExitStack
+
+from shadowsh.jail import syscalls
+from shadowsh.jail.diagnosis import Layer, missing_libseccomp, setting_up
+from shadowsh.jail.exposure import is_private
+from shadowsh.jail.mounts import Access, CellSpec
+from shadowsh.linux import landlock, mounts, namespaces, seccomp
+from shadowsh.linux.tree import Tree, closing
+
+_HARMLESS = mounts.NO_SETUID | mounts.NO_DEVICES
+_ATTRIBUTES = {
+    Access.READ: _HARMLESS | mounts.READ_ONLY,
+    Access.COVER: _HARMLESS | mounts.READ_ONLY,
+    Access.WRITE: _HARMLESS,
+    Access.DEVICE: mounts.NO_SETUID | mounts.READ_ONLY,  # stops chmod, not reading and writing
+}
+
+_READ = landlock.READ_FILE | landlock.READ_DIRECTORY | landlock.EXECUTE
+_USE = _READ | landlock.WRITE_FILE | landlock.TRUNCATE | landlock.IOCTL_DEVICE
+_RIGHTS = {
+    Access.READ: _READ,
+    Access.COVER: _READ,
+    Access.DEVICE: _USE,
+    Access.WRITE: _USE | landlock.MAKE | landlock.REMOVE | landlock.REFER,
+}
+OLDEST_LANDLOCK = 2  # the first that lets a file move between directories
+
+_READABLE_BUT_TELLING = ("keys", "key-users")  # the person's keyrings belong to no namespace
+
+
+def enter_namespaces() -> None:
+    """The next child of the caller is process 1."""
+    with setting_up(Layer.NAMESPACES):
+        namespaces.enter_new(
+            namespaces.MOUNT | namespaces.PID | namespaces.NETWORK | namespaces.IPC | namespaces.UTS
+        )
+        mounts.stop_propagation()
+
+
+def _bind(source: str | bytes, root: Tree, target: bytes, access: Access) -> None:
+    try:
+        with (
+            closing(os.open(source, os.O_PATH)) as opened,
+            closing(root.open(target.lstrip(b"/"), os.O_PATH)) as point,
+        ):
+            mounts.bind(opened, point, _ATTRIBUTES[access])
+    except OSError as error:
+        # Something that left the host since the session began need not be shown, or covered.
+        if error.errno != errno.ENOENT or access not in (Access.READ, Access.COVER):
+            error.filename = target
+            raise
+
+
+def mount_proc(target: str) -> None:
+    with setting_up(Layer.PROC):
+        mounts.mount("proc", target, _HARMLESS | mounts.NO_EXEC)
+
+
+def _protect_proc(root_path: str, root: Tree) -> None:
+    """Outside the processes' own directories, uid 0 owns the host's settings even here."""
+    for entry in os.scandir(f"{root_path}/proc"):
+        if entry.name.isdigit() or entry.is_symlink():
+            continue
+        hidden = entry.is_file() and (
+            is_private(entry.stat()) or entry.name in _READABLE_BUT_TELLING
+        )
+        source = "/dev/null" if hidden else entry.path
+        _bind(source, root, os.fsencode(f"proc/{entry.name}"), Access.READ)
+
+
+def enter_root(spec: CellSpec) -> None:
+    root_path = os.fsdecode(spec.root)
+    with setting_up(Layer.MOUNTS):
+        with Tree(root_path) as skeleton:
+            mounts.bind(skeleton.root, skeleton.root, _ATTRIBUTES[Access.READ])
+        with Tree(root_path) as root:
+            for mount in spec.mounts:
+                _bind(mount.source, root, mount.target, mount.access)
+            terminals = "newinstance,ptmxmode=0666,mode=0620"
+            mounts.mount("devpts", f"{root_path}/dev/pts", mounts.NO_SETUID, terminals)
+            mount_proc(f"{root_path}/proc")
+            _protect_proc(root_path, root)
+        mounts.pivot_into(root_path)
+
+
+def check_landlock() -> int:
+    with setting_up(Layer.LANDLOCK):
+        version = landlock.abi()
+        if version < OLDEST_LANDLOCK:
+            raise OSError(errno.ENOTSUP, f"its ABI is {version}, and {OLDEST_LANDLOCK} is needed")
+    return version
+
+
+def enforce_landlock(spec: CellSpec) -> None:
+    """The mount table again, for any file that is reached another way."""
+    check_landlock()
+    table = [(mount.target.lstrip(b"/"), _RIGHTS[mount.access]) for mount in spec.mounts]
+    table += [(b".", _READ), (b"proc", _USE), (b"dev/pts", _USE)]
+    with setting_up(Layer.LANDLOCK), Tree("/") as root, ExitStack() as stack:
+        opened = ((root.try_open(path, os.O_PATH), rights) for path, rights in table)
+        namespaces.forbid_new_privileges()
+        landlock.restrict(
+            (stack.enter_context(closing(path)), rights) for path, rights in opened if path
+        )
+
+
+def compile_seccomp(*, network: bool) -> tuple[bytes, bytes]:
+    with setting_up(Layer.SECCOMP):
+        try:
+            return syscalls.compile_filters(notify_connect=network)
+        except RuntimeError:
+            raise missing_libseccomp() from None
+
+
+def enforce_seccomp(filters: tuple[bytes, bytes], *, network: bool) -> list[int]:
+    """Returns the descriptor that hears of each connect(), if there is a network."""
+    allowlist, exceptions = filters
+    with setting_up(Layer.SECCOMP):
+        namespaces.forbid_new_privileges()
+        seccomp.load(allowlist, listen=False)
+        listener = seccomp.load(exceptions, listen=network)
+    return [listener] if network else []

@@ -1,0 +1,124 @@
+"""Finding the installs that the programs on PATH need, without showing what lies beside them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from shadowsh.places import is_within
+
+# Each is the variable that moves it, its place in home, and an entry that it must hold.
+# The caller sets the variables, so without that entry one could name any directory.
+KNOWN = (
+    ("PYENV_ROOT", ".pyenv", "shims"),
+    ("RBENV_ROOT", ".rbenv", "shims"),
+    ("NODENV_ROOT", ".nodenv", "shims"),
+    ("GOENV_ROOT", ".goenv", "shims"),
+    ("ASDF_DATA_DIR", ".asdf", "shims"),
+    ("MISE_DATA_DIR", ".local/share/mise", "installs"),
+    ("NVM_DIR", ".nvm", "nvm.sh"),
+    ("FNM_DIR", ".local/share/fnm", "node-versions"),
+    ("VOLTA_HOME", ".volta", "tools"),
+    ("RUSTUP_HOME", ".rustup", "toolchains"),
+    ("CARGO_HOME", ".cargo", "bin/cargo"),
+    ("SDKMAN_DIR", ".sdkman", "candidates"),
+    ("JAVA_HOME", "", "bin/java"),
+    ("GOROOT", "", "bin/go"),
+    ("", ".local/share/uv/python", ""),
+    ("", ".config/mise/config.toml", ""),
+    ("", ".tool-versions", ""),
+    ("", ".terminfo", ""),
+    *(("", f".oh-my-zsh/{part}", "") for part in ("oh-my-zsh.sh", "lib", "plugins", "themes")),
+    *(("", f".oh-my-zsh/{part}", "") for part in ("tools", "custom/plugins", "custom/themes")),
+)
+_PROGRAM_DIRECTORIES = ("bin", "sbin", "shims", "condabin")
+_LIBRARY_DIRECTORIES = ("lib", "lib64", "libexec", "include")
+_SIGNS_OF_AN_INSTALL = (*_LIBRARY_DIRECTORIES, "share", "pyvenv.cfg", "versions", "installs")
+_MOST_PROGRAMS = 5000
+
+
+def _programs(directory: str) -> list[str]:
+    try:
+        names = os.listdir(directory)[:_MOST_PROGRAMS]
+    except OSError:
+        return []
+    return [path for name in names if _is_program(path := os.path.join(directory, name))]
+
+
+def _is_program(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def _leads_to(program: str) -> str | None:
+    """What a link points at, or the interpreter that a script names."""
+    try:
+        if os.path.islink(program):
+            return os.path.join(os.path.dirname(program), os.readlink(program))
+        with open(program, "rb") as file:
+            words = file.readline(512).removeprefix(b"#!").split()[:1]
+    except OSError:
+        return None
+    if words and words[0].startswith(b"/") and b"\0" not in words[0]:
+        return os.fsdecode(words[0])
+    return None
+
+
+class Finder:
+    """`is_shared` says whether a real directory holds more than an install: home, say."""
+
+    def __init__(self, project: str, system: Iterable[str], is_shared: Callable[[str], bool]):
+        self._project = project
+        self._system = tuple(system)
+        self._is_shared = is_shared
+        self._seen: set[str] = set()
+
+    def known(self, home: str, environment: Mapping[str, str]) -> Iterator[str]:
+        for variable, place, sign in KNOWN:
+            path = environment.get(variable) or (place and os.path.join(home, place))
+            present = path.startswith("/") and os.path.exists(os.path.join(path, sign).rstrip("/"))
+            if present and not self._is_shared(os.path.realpath(path)):
+                yield path
+
+    def on_path(self, directory: str) -> Iterator[str]:
+        """What must be visible for the programs in a PATH entry to run."""
+        real = os.path.realpath(directory)
+        in_system = any(is_within(real, root) for root in self._system)
+        if in_system and not is_within(real, "/usr/local"):
+            yield directory  # only the links that lead there are new
+            return
+        programs = _programs(directory)
+        if self._is_shared(real):
+            yield from programs
+        elif programs:
+            yield directory
+            yield from self._install_around(real)
+        for program in programs:
+            yield from self._follow(program, trusted=not is_within(real, self._project))
+
+    def _follow(self, program: str, *, trusted: bool) -> Iterator[str]:
+        """A link in the project may be the agent's work, so it can lead only to a whole install."""
+        while (target := _leads_to(program)) and target not in self._seen and _is_program(target):
+            self._seen.add(target)
+            directory = os.path.realpath(os.path.dirname(target))
+            install = list(self._install_around(directory))
+            yield from install
+            if install or trusted:
+                yield target
+            program = os.path.join(directory, os.path.basename(target))
+
+    def _install_around(self, directory: str) -> Iterator[str]:
+        packages, inside, _ = (directory + "/").partition("/node_modules/")
+        if inside:
+            yield packages + "/node_modules"
+            return
+        prefix, name = os.path.split(directory)
+
+        def holds(entry: str) -> bool:
+            return os.path.exists(os.path.join(prefix, entry))
+
+        if name not in _PROGRAM_DIRECTORIES or not any(map(holds, _SIGNS_OF_AN_INSTALL)):
+            return
+        is_checkout = holds(".git") and name != "shims"
+        if is_checkout or self._is_shared(prefix):
+            yield directory
+            yield from (os.path.join(prefix, part) for part in _LIBRARY_DIRECTORIES if holds(part))
+        else:
+            yield prefix

@@ -1,0 +1,8 @@
+/* Finds the live session of the current directory. Mirrors session/locate.py, which has the
+ * last word: whatever is unusual is left to it. */
+#pragma once
+
+#include <limits.h>
+
+/* Returns a connection to the supervisor and fills in the project, or returns -1. */
+int connect_to_session(const char *cwd, char project[PATH_MAX]);

@@ -1,0 +1,217 @@
+/* The launcher. It takes the real shell's arguments, hands the supervisor all that a child would
+ * inherit, forwards signals and ends as the command ended. It makes no security decision.
+ * Starting a session and serving a terminal are left to Python (cli/launch.py). */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "inherit.h"
+#include "locate.h"
+#include "program.h"
+#include "wire.h"
+
+/* A cell's seccomp filter answers this made-up prctl with EOWNERDEAD (linux/seccomp.py). */
+#define CELL_PROBE 0x53484457
+
+struct descriptors {
+    int numbers[MAX_DESCRIPTORS];
+    size_t count;
+    bool has_terminal;
+};
+
+static const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static const char *real_shell(void) {
+    const char *shell = getenv("SHADOWSH_SHELL");
+    if (!shell || !*shell)
+        return "bash";
+    struct stat chosen, self;
+    if (strcmp(base_name(shell), "shadowsh") == 0 ||
+        (!stat(shell, &chosen) && !stat("/proc/self/exe", &self) && chosen.st_ino == self.st_ino &&
+         chosen.st_dev == self.st_dev))
+        fail("SHADOWSH_SHELL names shadowsh itself\nhint: set it to the real shell, or unset it");
+    return shell;
+}
+
+/* Under our own name the shell gets its own; under another (a link named sh) it keeps that. */
+static char *shell_argv0(char *own, const char *shell) {
+    bool login = own[0] == '-';
+    if (strcmp(base_name(own + login), "shadowsh") != 0)
+        return own;
+    struct bytes name = {0};
+    append(&name, "-", login);
+    shell = login ? base_name(shell) : shell;
+    append(&name, shell, strlen(shell));
+    return name.data;
+}
+
+static void list_descriptors(struct descriptors *found) {
+    DIR *listing = opendir("/proc/self/fd");
+    if (!listing)
+        fail("cannot list /proc/self/fd: %s\nhint: mount /proc", strerror(errno));
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        int number = atoi(entry->d_name);
+        if (entry->d_name[0] == '.' || number == dirfd(listing))
+            continue;
+        if (found->count == MAX_DESCRIPTORS)
+            fail("more than %d descriptors are open\nhint: close those the command does not need",
+                 MAX_DESCRIPTORS);
+        found->numbers[found->count++] = number;
+        found->has_terminal |= isatty(number);
+    }
+    closedir(listing);
+}
+
+/* Our own descriptors must not take the place of a closed standard one. */
+static void fill_standard_descriptors(void) {
+    for (int number = 0; number < 3; number++)
+        if (fcntl(number, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            fail("cannot open /dev/null: %s", strerror(errno));
+}
+
+static _Noreturn void hand_to_python(struct bytes request) {
+    int file = memfd_create("request", 0);
+    if (file < 0 || write(file, request.data, request.size) != (ssize_t)request.size)
+        fail("cannot store the request: %s", strerror(errno));
+    char number[16], shadow[PATH_MAX + sizeof "shadow"];
+    snprintf(number, sizeof number, "%d", file);
+    if (!realpath("/proc/self/exe", shadow))
+        fail("cannot find my own path: %s", strerror(errno));
+    strcpy(strrchr(shadow, '/') + 1, "shadow");
+
+    /* The command's environment is in the request. Ours must not steer the interpreter. */
+    char **kept = environ;
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, "PYTHON", 6) != 0)
+            *kept++ = *entry;
+    *kept = NULL;
+    /* Python will not start with a directory as a standard descriptor. */
+    for (int standard = 0; standard < 3; standard++) {
+        struct stat status;
+        if (!fstat(standard, &status) && S_ISDIR(status.st_mode))
+            dup2(open("/dev/null", O_RDWR | O_CLOEXEC), standard);
+    }
+    execl(shadow, shadow, "--launch", number, (char *)NULL);
+    fail("cannot run %s: %s\nhint: reinstall shadowsh; link to the launcher rather than copy it",
+         shadow, strerror(errno));
+}
+
+static void take_default_action(int number) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+}
+
+static _Noreturn void end_as(int status) {
+    if (WIFSIGNALED(status)) {
+        prctl(PR_SET_DUMPABLE, 0); /* a core of ours would land in the real project */
+        take_default_action(WTERMSIG(status));
+        _exit(128 + WTERMSIG(status));
+    }
+    _exit(WEXITSTATUS(status));
+}
+
+static _Noreturn void follow_command(int connection) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    struct pollfd sources[] = {{.fd = connection, .events = POLLIN},
+                               {.fd = signalfd(-1, &all, SFD_CLOEXEC), .events = POLLIN}};
+    for (;;) {
+        if (poll(sources, 2, -1) < 0)
+            continue;
+        struct signalfd_siginfo caught;
+        if (sources[1].revents && read(sources[1].fd, &caught, sizeof caught) == sizeof caught &&
+            caught.ssi_pid != (uint32_t)getpid())
+            send_number(connection, KIND_SIGNAL, caught.ssi_signo);
+        if (!sources[0].revents)
+            continue;
+
+        struct frame frame;
+        if (!receive_frame(connection, &frame))
+            fail("the session ended while the command ran\n"
+                 "hint: staged changes are kept; see them with: shadow status");
+        if (frame.kind == KIND_EXITED)
+            end_as(frame_number(&frame));
+        else if (frame.kind == KIND_FAILED)
+            fail("%s", frame.payload.data);
+        else if (frame.kind == KIND_STOPPED)
+            take_default_action(frame_number(&frame));
+        else if (frame.kind == KIND_NOTICE)
+            fprintf(stderr, "shadowsh: %s\n", frame.payload.data);
+        free(frame.payload.data);
+    }
+}
+
+/* Returns only if the supervisor did not take the command, which then has not run. */
+static void try_supervisor(int connection, struct bytes request, const struct descriptors *passed) {
+    struct frame answer;
+    if (send_frame(connection, KIND_RUN, request, passed->numbers, passed->count) &&
+        receive_frame(connection, &answer)) {
+        if (answer.kind != KIND_ACCEPTED)
+            fail("%s", answer.payload.data);
+        /* Whoever is at the other end of a pipe must see it close when the command closes it. */
+        for (size_t i = 0; i < passed->count; i++)
+            if (passed->numbers[i] != STDERR_FILENO)
+                close(passed->numbers[i]);
+        follow_command(connection);
+    }
+    close(connection);
+}
+
+static struct bytes text(const char *string) {
+    return (struct bytes){(char *)string, strlen(string)};
+}
+
+int main(int argc, char **argv) {
+    if (argc < 1)
+        fail("started without a name");
+    const char *shell = real_shell();
+    argv[0] = shell_argv0(argv[0], shell);
+    if (prctl(CELL_PROBE, 0, 0, 0, 0) < 0 && errno == EOWNERDEAD)
+        exec_program(shell, argv, true);
+
+    struct inherited inherited;
+    capture_inherited(&inherited);
+    struct descriptors passed = {0};
+    list_descriptors(&passed);
+    fill_standard_descriptors();
+    char *cwd = getcwd(NULL, 0), project[PATH_MAX] = "";
+    if (!cwd)
+        fail("cannot find the current directory: %s\nhint: cd to the project", strerror(errno));
+
+    int connection = passed.has_terminal ? -1 : connect_to_session(cwd, project);
+    struct options options = {.flags = OPTION_SHELL, .terminal = -1};
+    struct bytes request = join_fields((struct bytes[FIELD_COUNT]){
+        [FIELD_VERSION] = text(SHADOWSH_VERSION),
+        [FIELD_OPTIONS] = {(char *)&options, sizeof options},
+        [FIELD_INHERITED] = {(char *)&inherited, sizeof inherited},
+        [FIELD_DESCRIPTORS] = {(char *)passed.numbers, passed.count * sizeof(int)},
+        [FIELD_PROJECT] = text(connection < 0 ? "" : project),
+        [FIELD_CWD] = text(cwd),
+        [FIELD_PROGRAM] = text(shell),
+        [FIELD_ARGV] = join_strings(argv),
+        [FIELD_ENVIRONMENT] = join_strings(environ),
+    });
+    if (connection >= 0)
+        try_supervisor(connection, request, &passed);
+    hand_to_python(request);
+}

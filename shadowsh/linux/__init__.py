@@ -1,0 +1,1 @@
+"""Thin typed wrappers of system calls. Knows nothing of the product."""

@@ -1,0 +1,71 @@
+"""Length-prefixed messages, with descriptors, over a Unix stream socket."""
+
+import array
+import os
+import socket
+import struct
+from collections.abc import Sequence
+
+MAX_SIZE = 8 << 20
+MAX_DESCRIPTORS = 250
+
+_HEADER = struct.Struct("II")
+_NUMBER = struct.Struct("i")
+_RIGHTS_SPACE = socket.CMSG_SPACE(MAX_DESCRIPTORS * 4)
+# Plain ints: arithmetic on the socket module's flag enums is slow enough to measure.
+_RECEIVE_FLAGS = int(socket.MSG_WAITALL | socket.MSG_CMSG_CLOEXEC)
+_TRUNCATED = int(socket.MSG_CTRUNC)
+
+
+class Frame:
+    __slots__ = ("descriptors", "kind", "payload")
+
+    def __init__(self, kind: int, payload: bytes, descriptors: list[int]) -> None:
+        self.kind = kind
+        self.payload = payload
+        self.descriptors = descriptors
+
+    @property
+    def number(self) -> int:
+        return int.from_bytes(self.payload[:4], "little", signed=True)
+
+    def close_descriptors(self) -> None:
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+
+
+def send(
+    channel: socket.socket, kind: int, payload: bytes = b"", descriptors: Sequence[int] = ()
+) -> None:
+    data = _HEADER.pack(len(payload), kind) + payload
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))]
+    sent = channel.sendmsg([data], rights if descriptors else [], socket.MSG_NOSIGNAL)
+    if sent < len(data):
+        channel.sendall(memoryview(data)[sent:], socket.MSG_NOSIGNAL)
+
+
+def send_number(channel: socket.socket, kind: int, number: int) -> None:
+    send(channel, kind, _NUMBER.pack(number))
+
+
+def receive(channel: socket.socket, limit: int = MAX_SIZE) -> Frame | None:
+    """The next frame. None if the peer has gone, or sent one that is cut short or too large."""
+    frame = Frame(0, b"", [])
+    try:
+        header, rights, flags, _ = channel.recvmsg(_HEADER.size, _RIGHTS_SPACE, _RECEIVE_FLAGS)
+        for level, kind, data in rights:
+            if level == socket.SOL_SOCKET and kind == socket.SCM_RIGHTS:
+                frame.descriptors += array.array("i", data)
+        if len(header) == _HEADER.size and not flags & _TRUNCATED:
+            size, frame.kind = _HEADER.unpack(header)
+            while size <= limit and len(frame.payload) < size:
+                more = channel.recv(size - len(frame.payload), socket.MSG_WAITALL)
+                if not more:
+                    break
+                frame.payload += more
+            if len(frame.payload) == size:
+                return frame
+    except ConnectionError:
+        pass
+    frame.close_descriptors()
+    return None

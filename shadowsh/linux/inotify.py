@@ -1,0 +1,59 @@
+"""inotify, read without blocking."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+
+from shadowsh.linux.libc import call
+
+MODIFY = 0x2
+ATTRIBUTES = 0x4
+CLOSE_WRITE = 0x8
+MOVED_FROM = 0x40
+MOVED_TO = 0x80
+CREATE = 0x100
+DELETE = 0x200
+OVERFLOW = 0x4000
+WATCH_GONE = 0x8000
+IS_DIRECTORY = 0x40000000
+
+_EVENT = struct.Struct("iIII")
+
+
+class Inotify:
+    def __init__(self) -> None:
+        self._descriptor = call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def watch(self, directory: int, mask: int) -> int:
+        return call("inotify_add_watch", self._descriptor, b"/proc/self/fd/%d" % directory, mask)
+
+    def unwatch(self, watch: int) -> None:
+        with suppress(OSError):  # it went with its directory
+            call("inotify_rm_watch", self._descriptor, watch)
+
+    def events(self) -> Iterator[tuple[int, int, bytes]]:
+        """The watch, mask and name of each event queued so far."""
+        # One read takes a full queue of short names, so a busy writer cannot keep us here.
+        for _ in range(16):
+            try:
+                data = os.read(self._descriptor, 1 << 20)
+            except BlockingIOError:
+                return
+            at = 0
+            while at < len(data):
+                watch, mask, _cookie, size = _EVENT.unpack_from(data, at)
+                at += _EVENT.size + size
+                yield watch, mask, data[at - size : at].rstrip(b"\0")
+        yield -1, OVERFLOW, b""
+
+
+def watch_limit() -> int:
+    with open("/proc/sys/fs/inotify/max_user_watches") as file:
+        return int(file.read())

@@ -1,0 +1,50 @@
+"""Landlock rulesets for files."""
+
+import os
+import stat
+import struct
+from collections.abc import Iterable
+
+from shadowsh.linux.libc import syscall
+
+EXECUTE = 1 << 0
+WRITE_FILE = 1 << 1
+READ_FILE = 1 << 2
+READ_DIRECTORY = 1 << 3
+REMOVE = 1 << 4 | 1 << 5
+MAKE = 1 << 7 | 1 << 8 | 1 << 9 | 1 << 10 | 1 << 12  # all but character and block devices
+REFER = 1 << 13
+TRUNCATE = 1 << 14
+IOCTL_DEVICE = 1 << 15
+
+_FOR_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEVICE
+# How many file rights there are from each ABI on. The seventeenth is connecting to a Unix socket
+# that was bound outside the ruleset's domain, which no rule here can grant.
+_RIGHTS_SINCE = {1: 13, 2: 14, 3: 15, 5: 16, 9: 17}
+_SCOPES_SINCE = 6
+_SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS = 0b11
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_ASK_VERSION = 1
+_PATH_BENEATH = 1
+
+
+def abi() -> int:
+    return syscall(_CREATE_RULESET, None, 0, _ASK_VERSION)
+
+
+def restrict(rules: Iterable[tuple[int, int]]) -> None:
+    """Deny every file access but these: each is an open path and the rights beneath it."""
+    version = abi()
+    handled = (1 << max(n for since, n in _RIGHTS_SINCE.items() if since <= version)) - 1
+    scopes = _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS if version >= _SCOPES_SINCE else 0
+    attributes = struct.pack("3Q", handled, 0, scopes)
+    ruleset = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
+    try:
+        for path, rights in rules:
+            possible = handled if stat.S_ISDIR(os.fstat(path).st_mode) else handled & _FOR_FILES
+            rule = struct.pack("=Qi", rights & possible, path)
+            syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0)
+        syscall(_RESTRICT_SELF, ruleset, 0)
+    finally:
+        os.close(ruleset)

@@ -1,0 +1,31 @@
+"""Calls into the C library that raise OSError."""
+
+import ctypes
+import os
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.syscall.restype = ctypes.c_long
+
+Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
+
+
+def call(function: str, *arguments: Argument) -> int:
+    widened = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
+    result: int = getattr(_libc, function)(*widened)
+    if result == -1:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+    return result
+
+
+def syscall(number: int, *arguments: Argument) -> int:
+    return call("syscall", number, *arguments)
+
+
+def by_architecture(*, x86_64: int, aarch64: int) -> int:
+    """The number of a system call that is older than the table all architectures share."""
+    return x86_64 if os.uname().machine == "x86_64" else aarch64
+
+
+def prctl(option: int, value: int = 0) -> int:
+    return call("prctl", option, value, 0, 0, 0)

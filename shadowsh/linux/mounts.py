@@ -1,0 +1,60 @@
+"""Mounts."""
+
+import os
+import struct
+
+from shadowsh.linux.libc import by_architecture, call, syscall
+
+NO_SETUID = 0x2
+NO_DEVICES = 0x4
+NO_EXEC = 0x8
+REMOUNT = 0x20
+_RECURSIVE = 0x4000
+_PRIVATE = 0x40000
+_DETACH = 0x2
+
+READ_ONLY = 0x1  # as a mount attribute, which shares the three NO_* values
+
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_OPEN_TREE_CLONE = 0x1
+_AT_EMPTY_PATH = 0x1000
+_AT_RECURSIVE = 0x8000
+_MOVE_BY_DESCRIPTORS = 0x4 | 0x40
+
+
+def mount(kind: str, target: str, flags: int = 0, options: str = "") -> None:
+    call("mount", kind.encode(), os.fsencode(target), kind.encode(), flags, options.encode())
+
+
+def unmount(target: str) -> None:
+    call("umount2", os.fsencode(target), _DETACH)
+
+
+def stop_propagation() -> None:
+    call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
+
+
+def bind(source: int, target: int, attributes: int) -> None:
+    """Bind one open path, with the mounts under it, onto another."""
+    whole = _AT_EMPTY_PATH | _AT_RECURSIVE
+    tree = syscall(_OPEN_TREE, source, b"", whole | _OPEN_TREE_CLONE | os.O_CLOEXEC)
+    try:
+        change = struct.pack("4Q", attributes, 0, 0, 0)
+        syscall(_MOUNT_SETATTR, tree, b"", whole, change, len(change))
+        syscall(_MOVE_MOUNT, tree, b"", target, b"", _MOVE_BY_DESCRIPTORS)
+    finally:
+        os.close(tree)
+
+
+def pivot_into(new_root: str) -> None:
+    """Make a mount the root, and let go of the old one."""
+    os.chdir(new_root)
+    syscall(by_architecture(x86_64=155, aarch64=41), b".", b".")
+    unmount(".")
+    os.chdir("/")
+
+
+def mount_points() -> list[str]:
+    with open("/proc/self/mountinfo", "rb") as file:
+        escaped = [line.split(b" ")[4] for line in file]
+    return [os.fsdecode(point.decode("unicode_escape").encode("latin-1")) for point in escaped]

@@ -1,0 +1,34 @@
+"""Listing and signalling the processes of one PID namespace, through its own /proc."""
+
+import os
+import signal
+from collections import defaultdict
+from contextlib import suppress
+
+from shadowsh.linux.libc import prctl
+from shadowsh.linux.tree import ROOT, Tree, closing
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def descendants(proc: Tree, ancestor: int) -> list[int]:
+    """Each process comes before its children."""
+    children = defaultdict(list)
+    for name in proc.names(ROOT):
+        line = proc.read(name + b"/stat", 1024) if name.isdigit() else None
+        if line:
+            # The name in parentheses is the process's own choice, so look past the last one.
+            children[int(line.rpartition(b")")[2].split()[1])].append(int(name))
+    found = children.pop(ancestor, [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return found
+
+
+def send_signal(proc: Tree, pid: int, number: int) -> None:
+    with suppress(OSError), closing(proc.open(b"%d" % pid, os.O_DIRECTORY)) as process:
+        signal.pidfd_send_signal(process, number)

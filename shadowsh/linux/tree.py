@@ -1,0 +1,177 @@
+"""A directory tree reached by descriptor, in which no symlink is ever followed."""
+
+import errno
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from shadowsh.linux.libc import call, syscall
+
+ROOT = b"."
+
+_OPENAT2 = 437
+_NO_SYMLINKS_AND_BENEATH = 0x04 | 0x08
+_PATH_MAX = 4095
+# What a lookup gives when the path is absent, or leads through a file or a symlink.
+NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+def join(directory: bytes, name: bytes) -> bytes:
+    return name if directory == ROOT else directory + b"/" + name
+
+
+def split(path: bytes) -> tuple[bytes, bytes]:
+    directory, _, name = path.rpartition(b"/")
+    return directory or ROOT, name
+
+
+def ancestors(path: bytes) -> Iterator[bytes]:
+    """Nearest first, ending with ROOT."""
+    while path != ROOT:
+        path = path.rpartition(b"/")[0] or ROOT
+        yield path
+
+
+def is_under(path: bytes, directory: bytes) -> bool:
+    return directory in (ROOT, path) or path.startswith(directory + b"/")
+
+
+def tree_order(path: bytes) -> bytes:
+    """A sort key that puts each directory right before its contents."""
+    return b"" if path == ROOT else path.replace(b"/", b"\0")
+
+
+@contextmanager
+def closing(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def open_beneath(directory: int, path: bytes, flags: int) -> int:
+    if len(path) > _PATH_MAX:
+        cut = path.rindex(b"/", 0, _PATH_MAX)
+        with closing(open_beneath(directory, path[:cut], os.O_PATH | os.O_DIRECTORY)) as nearer:
+            return open_beneath(nearer, path[cut + 1 :], flags)
+    how = struct.pack("3Q", flags | os.O_CLOEXEC, 0, _NO_SYMLINKS_AND_BENEATH)
+    try:
+        return syscall(_OPENAT2, directory, path, how, len(how))
+    except OSError as error:
+        error.filename = path
+        raise
+
+
+class Tree:
+    """Paths are bytes, relative to the root, which is ROOT."""
+
+    def __init__(self, path: str) -> None:
+        self.root = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+
+    def close(self) -> None:
+        os.close(self.root)
+
+    def __enter__(self) -> "Tree":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def open(self, path: bytes, flags: int) -> int:
+        return open_beneath(self.root, path, flags)
+
+    def try_open(self, path: bytes, flags: int) -> int | None:
+        try:
+            return self.open(path, flags)
+        except OSError as error:
+            if error.errno in NOT_THERE:
+                return None
+            raise
+
+    def open_regular(self, path: bytes) -> int:
+        """Open for reading. Something else in the file's place, such as a FIFO, is ENOENT."""
+        with closing(self.open(path, os.O_PATH)) as handle:
+            if not stat.S_ISREG(os.fstat(handle).st_mode):
+                raise FileNotFoundError(errno.ENOENT, "no longer a regular file", path)
+            try:
+                return os.open(f"/proc/self/fd/{handle}", os.O_RDONLY)
+            except OSError as error:
+                error.filename = path
+                raise
+
+    def read(self, path: bytes, limit: int) -> bytes | None:
+        """The start of a regular file, or None if there is none that we can read."""
+        try:
+            with open(self.open_regular(path), "rb") as file:
+                return file.read(limit)
+        except OSError:
+            return None
+
+    @contextmanager
+    def parent(self, path: bytes) -> Iterator[tuple[int, bytes]]:
+        """The open directory that holds `path`, and the name in it."""
+        directory, name = split(path)
+        with closing(self.open(directory, os.O_PATH | os.O_DIRECTORY)) as descriptor:
+            yield descriptor, name
+
+    def status(self, path: bytes) -> os.stat_result | None:
+        descriptor = self.try_open(path, os.O_PATH | os.O_NOFOLLOW)
+        if descriptor is None:
+            return None
+        try:
+            return os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def link_target(self, path: bytes) -> bytes:
+        with self.parent(path) as (directory, name):
+            return os.readlink(name, dir_fd=directory)
+
+    def names(self, path: bytes) -> list[bytes]:
+        """What a directory holds; nothing if it is not one."""
+        descriptor = self.try_open(path, os.O_RDONLY | os.O_DIRECTORY)
+        if descriptor is None:
+            return []
+        with closing(descriptor):
+            return [os.fsencode(name) for name in os.listdir(descriptor)]
+
+    def descendants(self, path: bytes) -> Iterator[bytes]:
+        """Everything below `path`, each directory before its contents."""
+        pending = [path]
+        while pending:
+            directory = pending.pop()
+            for name in self.names(directory):
+                pending.append(join(directory, name))
+                yield pending[-1]
+
+    def set_mode(self, path: bytes, mode: int) -> None:
+        with closing(self.open(path, os.O_PATH)) as handle:
+            os.chmod(f"/proc/self/fd/{handle}", mode)
+
+    def remove(self, path: bytes) -> None:
+        """Remove one entry, which may be an empty directory, if it is there."""
+        try:
+            with self.parent(path) as (directory, name):
+                try:
+                    os.unlink(name, dir_fd=directory)
+                except IsADirectoryError:
+                    os.rmdir(name, dir_fd=directory)
+        except OSError as error:
+            if error.errno not in NOT_THERE:
+                error.filename = path
+                raise
+
+    def remove_all(self, path: bytes) -> None:
+        for entry in reversed([path, *self.descendants(path)]):
+            self.remove(entry)
+
+    def make_directories(self, path: bytes) -> None:
+        for directory in reversed([path, *ancestors(path)][:-1]):
+            with self.parent(directory) as (parent, name), suppress(FileExistsError):
+                os.mkdir(name, 0o755, dir_fd=parent)
+
+    def sync(self) -> None:
+        """Make everything written to this file system durable."""
+        call("syncfs", self.root)

@@ -1,0 +1,1 @@
+"""A cell's network: its interface, resolver and relay."""

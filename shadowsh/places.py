@@ -1,0 +1,54 @@
+"""Where the person's home, our state and our own programs are."""
+
+import os
+import sys
+
+
+def home() -> str:
+    value = os.environ.get("HOME", "")
+    return os.path.normpath(value) if value.startswith("/") else account_home()
+
+
+def account_home() -> str:
+    import pwd
+
+    try:
+        return os.path.normpath(pwd.getpwuid(os.getuid()).pw_dir)
+    except KeyError:
+        return "/nonexistent"
+
+
+def xdg_directory(variable: str, default: str) -> str:
+    value = os.environ.get(variable, "")
+    return value if value.startswith("/") else os.path.join(home(), default)
+
+
+def state_directory() -> str:
+    return os.path.join(xdg_directory("XDG_STATE_HOME", ".local/state"), "shadowsh")
+
+
+def config_file() -> str:
+    return os.path.join(xdg_directory("XDG_CONFIG_HOME", ".config"), "shadowsh", "config.toml")
+
+
+def package_directory() -> str:
+    return os.path.dirname(os.path.realpath(__file__))
+
+
+def scripts_directory() -> str:
+    """The directory that holds `shadow` and the launcher."""
+    import site
+    import sysconfig
+
+    for_user = is_within(package_directory(), os.path.realpath(site.getusersitepackages()))
+    scheme = "posix_user" if for_user else sysconfig.get_default_scheme()
+    return os.path.realpath(sysconfig.get_path("scripts", scheme))
+
+
+def python_command(module: str) -> list[str]:
+    """Runs one of our modules, deaf to PYTHON* variables and to the current directory."""
+    return [sys.executable, "-E", "-P", "-m", module]
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")

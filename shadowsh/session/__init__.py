@@ -1,0 +1,1 @@
+"""Finding a session, its supervisor, its clients and the protocol between them."""

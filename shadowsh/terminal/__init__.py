@@ -1,0 +1,1 @@
+"""Everything that draws on, or reads from, a person's terminal."""

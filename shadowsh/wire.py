@@ -1,0 +1,30 @@
+"""The kinds of frame that clients, the supervisor and cells exchange. See launcher/wire.h."""
+
+from shadowsh.errors import ShadowError
+
+
+class Kind:
+    RUN = 1  # a request (session/request.py), with the command's descriptors
+    CALL = 2  # JSON: a verb and its arguments
+    STOP = 3  # the one frame that every version understands
+    SIGNAL = 4
+    ACCEPTED = 10  # sent before anything is done, so that until then a client may try again
+    EXITED = 11  # a wait status
+    STOPPED = 12  # a signal
+    FAILED = 13  # a message, and a hint on a line of its own
+    NOTICE = 14  # a line for stderr
+    STARTED = 15  # a pid
+    HANDLES = 16  # descriptors: a new cell's, or the master of a command's terminal
+    TIMED_OUT = 17
+    HELD = 18  # as FAILED, for a conflict
+    DATA = 19  # part of a reply, or of a patch
+    REPLY = 20  # the last part of a JSON reply
+
+
+def encode_error(error: ShadowError) -> bytes:
+    return str(error).encode("utf-8", "backslashreplace")
+
+
+def decode_error(payload: bytes, exit_code: int = 1) -> ShadowError:
+    message, _, hint = payload.decode("utf-8", "replace").partition("\nhint: ")
+    return ShadowError(message, hint, exit_code)
