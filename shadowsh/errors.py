@@ -11,10 +11,10 @@ EXIT_HELD = 3
 EXIT_TIMED_OUT = 124
 EXIT_SANDBOX = 125
 
-_FREE_SPACE = "free some space and try again; staged changes are kept"
+FREE_SPACE = "free some space and try again; staged changes are kept"
 _HINTS = {
-    errno.ENOSPC: _FREE_SPACE,
-    errno.EDQUOT: _FREE_SPACE,
+    errno.ENOSPC: FREE_SPACE,
+    errno.EDQUOT: FREE_SPACE,
     errno.EACCES: "check the owner and permissions",
     errno.EROFS: "use a writable file system",
     errno.EMFILE: "raise the limit on open files (ulimit -n), then run: shadow stop",

@@ -5,7 +5,7 @@ from shadowsh.errors import ShadowError
 
 class Kind:
     RUN = 1  # a request (session/request.py), with the command's descriptors
-    CALL = 2  # JSON: a verb and its arguments
+    CALL = 2  # first the version and the project; then JSON: a verb and its arguments
     STOP = 3  # the one frame that every version understands
     SIGNAL = 4
     ACCEPTED = 10  # sent before anything is done, so that until then a client may try again
@@ -17,8 +17,8 @@ class Kind:
     HANDLES = 16  # descriptors: a new cell's, or the master of a command's terminal
     TIMED_OUT = 17
     HELD = 18  # as FAILED, for a conflict
-    DATA = 19  # part of a reply, or of a patch
-    REPLY = 20  # the last part of a JSON reply
+    REPLY = 19  # JSON
+    PROGRESS = 20  # two numbers: done, and in all
 
 
 def encode_error(error: ShadowError) -> bytes:
@@ -28,3 +28,8 @@ def encode_error(error: ShadowError) -> bytes:
 def decode_error(payload: bytes, exit_code: int = 1) -> ShadowError:
     message, _, hint = payload.decode("utf-8", "replace").partition("\nhint: ")
     return ShadowError(message, hint, exit_code)
+
+
+def exit_code_of(status: int) -> int:
+    """A wait status as bash reports it."""
+    return 128 + (status & 0x7F) if status & 0x7F else status >> 8 & 0xFF

@@ -16,7 +16,9 @@ from shadowsh.net import interface
 from shadowsh.wire import Kind, encode_error
 
 
-def _become_init(supervisor: socket.socket, spec: CellSpec, filters: tuple[bytes, bytes]) -> NoReturn:
+def _become_init(
+    supervisor: socket.socket, spec: CellSpec, filters: tuple[bytes, bytes]
+) -> NoReturn:
     # By the host's /proc, which is still mounted here.
     host_pid = int(os.readlink("/proc/self"))
     frames.send_number(supervisor, Kind.STARTED, host_pid)

@@ -40,7 +40,7 @@ class Cell:
             with theirs:
                 builder = subprocess.Popen(
                     places.python_command("shadowsh.jail.builder"),
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     env={"PATH": os.defpath + ":/sbin"}
                     | {name: os.environ[name] for name in _BUILDER_VARIABLES if name in os.environ},
                 )

@@ -3,9 +3,9 @@
 import glob
 import os
 import re
-import subprocess
 
 from shadowsh import places
+from shadowsh.hostgit import ask_git
 from shadowsh.jail.secrets import is_secret, redact_script
 from shadowsh.net.addresses import RESOLVER
 
@@ -66,17 +66,7 @@ def home_files(home: str, project: str) -> dict[str, bytes]:
 
 def _global_git_settings(project: str) -> list[tuple[bytes, bytes]]:
     """Asked from the project, so that an identity chosen by `includeIf` is the right one."""
-    command = ["git", "config", "--global", "--includes", "--list", "--null"]
-    # Never a git that lies in the project: an apply may have put it there.
-    path = [entry for entry in os.get_exec_path() if entry.startswith("/")]
-    path = [entry for entry in path if not places.is_within(os.path.realpath(entry), project)]
-    environment = os.environ | {"PATH": ":".join([*path, os.defpath])}
-    try:
-        listed = subprocess.run(
-            command, cwd=project, env=environment, capture_output=True, timeout=10
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return []
+    listed = ask_git(project, "config", "--global", "--includes", "--list", "--null")
     entries = (entry.partition(b"\n") for entry in listed.split(b"\0") if entry)
     return [(key, value if has_value else b"true") for key, has_value, value in entries]
 

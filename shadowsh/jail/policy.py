@@ -64,11 +64,6 @@ class Policy:
     mounts: tuple[Mount, ...]
     links: Mapping[str, str]
     files: Mapping[str, bytes]
-    hidden_in_project: tuple[str, ...]  # whether or not they exist
-
-    @property
-    def covered(self) -> list[str]:
-        return [os.fsdecode(m.target) for m in self.mounts if m.access is Access.COVER]
 
 
 def present(paths: tuple[str, ...]) -> list[str]:
@@ -134,6 +129,16 @@ def _writable(project: str, home: str, storage: Storage) -> dict[str, str]:
     return outside | {project: storage.view}
 
 
+def _hidden(config: Config) -> set[str]:
+    exposed = {os.path.realpath(os.path.expanduser(path)) for path in config.expose}
+    return (_credentials() - exposed) | _state()
+
+
+def hidden_in_project(project: str, config: Config) -> tuple[str, ...]:
+    """Whether or not they exist."""
+    return tuple(sorted(path for path in _hidden(config) if is_within(path, project)))
+
+
 def build_policy(project: str, storage: Storage, config: Config) -> Policy:
     check_project(project)
     home = os.path.realpath(places.home())
@@ -141,8 +146,7 @@ def build_policy(project: str, storage: Storage, config: Config) -> Policy:
     files = generated.system_files() | generated.home_files(home, project)
 
     allowed = [os.path.expanduser(path) for path in config.expose]
-    really_allowed = set(map(os.path.realpath, allowed))
-    hidden = {path for path in _credentials() if path not in really_allowed} | _state()
+    hidden = _hidden(config)
     for directory, depth in SEARCHED_FOR_PRIVATE.items():
         # Everything in home is private. What shows of it is decided by the other rules.
         private = private_paths(os.path.realpath(directory), depth)
@@ -165,7 +169,6 @@ def build_policy(project: str, storage: Storage, config: Config) -> Policy:
                 exposure.add(real)
 
     init = os.path.join(places.package_directory(), "launcher", "shadowsh-init")
-    hidden_in_project = tuple(sorted(path for path in hidden if is_within(path, project)))
     table = [
         (init, INIT, Access.READ),
         *((path, path, Access.READ) for path in exposure.binds() if path not in writable),
@@ -173,7 +176,7 @@ def build_policy(project: str, storage: Storage, config: Config) -> Policy:
         *((source, place, Access.WRITE) for place, source in writable.items()),
         *(
             (storage.empty(directory=os.path.isdir(path)), path, Access.COVER)
-            for path in present(hidden_in_project)
+            for path in present(hidden_in_project(project, config))
         ),
     ]
     mounts = (Mount(os.fsencode(source), os.fsencode(target), how) for source, target, how in table)
@@ -182,5 +185,4 @@ def build_policy(project: str, storage: Storage, config: Config) -> Policy:
         mounts=tuple(sorted(mounts, key=lambda mount: mount.target.split(b"/"))),
         links=exposure.links | links | LINKS,
         files=files,
-        hidden_in_project=hidden_in_project,
     )

@@ -44,7 +44,9 @@ def _make_file(tree: Tree, path: bytes, content: bytes | None) -> None:
     _make_directory(tree, next(ancestors(path)))
     if not _clear_unless(tree, path, lambda mode: content is None and stat.S_ISREG(mode)):
         with tree.parent(path) as (directory, name):
-            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=directory)
+            descriptor = os.open(
+                name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=directory
+            )
         with open(descriptor, "wb") as file:
             file.write(content or b"")
 

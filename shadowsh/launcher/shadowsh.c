@@ -120,6 +120,14 @@ static void take_default_action(int number) {
     sigprocmask(SIG_BLOCK, &only, NULL);
 }
 
+static void stop_as(int connection, int number) {
+    take_default_action(number);
+    /* The kernel skips the stop where no shell could end it, and then no SIGCONT comes. */
+    sigset_t pending;
+    if (sigpending(&pending) == 0 && !sigismember(&pending, SIGCONT))
+        send_number(connection, KIND_SIGNAL, SIGCONT);
+}
+
 static _Noreturn void end_as(int status) {
     if (WIFSIGNALED(status)) {
         prctl(PR_SET_DUMPABLE, 0); /* a core of ours would land in the real project */
@@ -154,7 +162,7 @@ static _Noreturn void follow_command(int connection) {
         else if (frame.kind == KIND_FAILED)
             fail("%s", frame.payload.data);
         else if (frame.kind == KIND_STOPPED)
-            take_default_action(frame_number(&frame));
+            stop_as(connection, frame_number(&frame));
         else if (frame.kind == KIND_NOTICE)
             fprintf(stderr, "shadowsh: %s\n", frame.payload.data);
         free(frame.payload.data);

@@ -1,4 +1,4 @@
-/* The wire protocol. session/wire.py and session/request.py are its other half. */
+/* The wire protocol. wire.py and session/request.py are its other half. */
 #pragma once
 
 #include <stdbool.h>

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 MAX_SIZE = 8 << 20
 MAX_DESCRIPTORS = 250
 
+_CONTINUED = 0  # the kind of all but the last part of a long payload
 _HEADER = struct.Struct("II")
 _NUMBER = struct.Struct("i")
 _RIGHTS_SPACE = socket.CMSG_SPACE(MAX_DESCRIPTORS * 4)
@@ -32,6 +33,14 @@ class Frame:
     def close_descriptors(self) -> None:
         while self.descriptors:
             os.close(self.descriptors.pop())
+
+
+def peer_of(channel: socket.socket) -> tuple[int, int]:
+    """The pid and the uid at the other end."""
+    pid, uid, _gid = struct.unpack(
+        "iII", channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    )
+    return pid, uid
 
 
 def send(
@@ -69,3 +78,22 @@ def receive(channel: socket.socket, limit: int = MAX_SIZE) -> Frame | None:
         pass
     frame.close_descriptors()
     return None
+
+
+def send_long(
+    channel: socket.socket, kind: int, payload: bytes, descriptors: Sequence[int] = ()
+) -> None:
+    """A payload of any size, between two ends that trust each other."""
+    parts = [payload[at : at + MAX_SIZE] for at in range(0, len(payload) or 1, MAX_SIZE)]
+    for part in parts[:-1]:
+        send(channel, _CONTINUED, part)
+    send(channel, kind, parts[-1], descriptors)
+
+
+def receive_long(channel: socket.socket) -> Frame | None:
+    parts = []
+    while (frame := receive(channel)) and frame.kind == _CONTINUED:
+        parts.append(frame.payload)
+    if frame and parts:
+        frame.payload = b"".join([*parts, frame.payload])
+    return frame

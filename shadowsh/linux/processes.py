@@ -1,14 +1,16 @@
 """Listing and signalling the processes of one PID namespace, through its own /proc."""
 
+import fcntl
 import os
 import signal
 from collections import defaultdict
 from contextlib import suppress
 
-from shadowsh.linux.libc import prctl
+from shadowsh.linux.libc import by_architecture, prctl, syscall
 from shadowsh.linux.tree import ROOT, Tree, closing
 
 _PR_SET_CHILD_SUBREAPER = 36
+_KCMP_FILE = 0
 
 
 def adopt_orphans() -> None:
@@ -32,3 +34,14 @@ def descendants(proc: Tree, ancestor: int) -> list[int]:
 def send_signal(proc: Tree, pid: int, number: int) -> None:
     with suppress(OSError), closing(proc.open(b"%d" % pid, os.O_DIRECTORY)) as process:
         signal.pidfd_send_signal(process, number)
+
+
+def share_open_file(one: int, other: int) -> bool:
+    """Whether two of our descriptors are duplicates, with one offset between them."""
+    pid = os.getpid()
+    try:
+        return (
+            syscall(by_architecture(x86_64=312, aarch64=272), pid, pid, _KCMP_FILE, one, other) == 0
+        )
+    except OSError:  # no kcmp; the caller knows that it is one file
+        return fcntl.fcntl(one, fcntl.F_GETFL) == fcntl.fcntl(other, fcntl.F_GETFL)

@@ -1,10 +1,11 @@
 """A directory tree reached by descriptor, in which no symlink is ever followed."""
 
 import errno
+import itertools
 import os
 import stat
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from shadowsh.linux.libc import call, syscall
@@ -125,6 +126,23 @@ class Tree:
         finally:
             os.close(descriptor)
 
+    def statuses(self, paths: Iterable[bytes]) -> Iterator[os.stat_result | None]:
+        """As `status`, but quick for neighbours. What we may not look at counts as absent."""
+        for directory, group in itertools.groupby(map(split, paths), key=lambda pair: pair[0]):
+            try:
+                opened = self.try_open(directory, os.O_PATH | os.O_DIRECTORY)
+            except PermissionError:
+                opened = None
+            if opened is None:
+                yield from (None for _ in group)
+                continue
+            with closing(opened):
+                for _, name in group:
+                    try:
+                        yield os.lstat(name, dir_fd=opened)
+                    except (FileNotFoundError, PermissionError):
+                        yield None
+
     def link_target(self, path: bytes) -> bytes:
         with self.parent(path) as (directory, name):
             return os.readlink(name, dir_fd=directory)
@@ -139,12 +157,25 @@ class Tree:
 
     def descendants(self, path: bytes) -> Iterator[bytes]:
         """Everything below `path`, each directory before its contents."""
+        return self.walk(path, lambda _path, _opened: True)
+
+    def walk(self, path: bytes, enter: Callable[[bytes, int], bool]) -> Iterator[bytes]:
+        """As `descendants`. `enter` sees each open directory first, and may decline it."""
         pending = [path]
         while pending:
             directory = pending.pop()
-            for name in self.names(directory):
-                pending.append(join(directory, name))
-                yield pending[-1]
+            try:
+                opened = self.try_open(directory, os.O_RDONLY | os.O_DIRECTORY)
+            except PermissionError:
+                continue
+            if opened is None:
+                continue
+            with closing(opened):
+                found = list(os.scandir(opened)) if enter(directory, opened) else []
+                paths = [join(directory, os.fsencode(entry.name)) for entry in found]
+                are_directories = [entry.is_dir(follow_symlinks=False) for entry in found]
+            pending += itertools.compress(paths, are_directories)
+            yield from paths
 
     def set_mode(self, path: bytes, mode: int) -> None:
         with closing(self.open(path, os.O_PATH)) as handle:

@@ -1,0 +1,68 @@
+"""Apply: writing staged changes to the project."""
+
+import stat
+
+import msgspec
+
+from shadowsh.apply import journal
+from shadowsh.apply.plan import Plan
+from shadowsh.apply.transition import Progress
+from shadowsh.changes.entry import Entry, is_directory, is_file, known_equal
+from shadowsh.changes.history import Operation, State, Step
+from shadowsh.changes.ledger import Row
+from shadowsh.changes.staging import Staging
+from shadowsh.errors import EXIT_HELD, ShadowError
+from shadowsh.linux.tree import tree_order
+from shadowsh.quoting import quote
+
+_PRIVILEGE = stat.S_ISUID | stat.S_ISGID
+
+
+def _without_privilege(entry: Entry | None) -> Entry | None:
+    if entry is None or not is_file(entry) or not entry.mode & _PRIVILEGE:
+        return entry
+    return msgspec.structs.replace(entry, mode=entry.mode & ~_PRIVILEGE)
+
+
+def capture_steps(staging: Staging, plan: Plan, *, exactly: bool) -> list[Step]:
+    """From the project to what is staged, with both sides in the store. Unless `exactly`, a
+    file that a job is still writing is taken as it is at this moment."""
+    store, steps = staging.store, {}
+    for change in plan.changes:
+        path = change.path
+        before = store.capture(staging.host, path, change.host)
+        after = store.capture(staging.upper, path, change.staged)
+        if before is not change.host or (exactly and after is not change.staged):
+            raise ShadowError(f"{quote(path)} changed meanwhile", "try again", EXIT_HELD)
+        steps[path] = Step(path, before, after, change.conflict)
+        # Saves the base's digest, by which it is known again after a revert.
+        staging.ledger.put(path, staging.ledger.rows[path])
+        if change.conflict and is_directory(before) and not is_directory(after):
+            for below in staging.host.tree.descendants(path):
+                entry = store.capture(staging.host, below, staging.host.entry(below))
+                steps[below] = Step(below, entry, None)
+    return sorted(steps.values(), key=lambda step: tree_order(step.path))
+
+
+def apply_steps(staging: Staging, steps: list[Step], progress: Progress) -> Operation:
+    """A step may stop short of what is staged, and then the rest stays staged."""
+    ledger = staging.ledger
+
+    def commit(operation: Operation) -> None:
+        written = journal.as_written(staging, operation.steps)
+        for step, base in zip(steps, written, strict=True):
+            row = ledger.rows.get(step.path)
+            if row is None:
+                continue
+            if not known_equal(step.after, row.staged):
+                ledger.put(step.path, Row(base, row.staged, changed=True, covers=row.covers))
+            elif known_equal(base, row.staged):
+                ledger.put(step.path, Row(base, row.staged, covers=row.covers))
+            else:
+                staging.unstage(step.path)  # the view is to lose the setuid bit too
+        staging.history.set_state(operation.id, State.DONE)
+
+    stripped = [Step(s.path, s.before, _without_privilege(s.after), s.conflict) for s in steps]
+    operation = journal.write_project(staging, "apply", stripped, commit, progress)
+    staging.sync()
+    return operation

@@ -1,0 +1,59 @@
+"""Writing the project under a journal, with one commit point, and recovering after a crash."""
+
+import time
+from collections.abc import Callable
+
+from shadowsh.apply.transition import Progress, Transition
+from shadowsh.changes import write
+from shadowsh.changes.entry import Entry, is_file
+from shadowsh.changes.history import Details, Operation, State, Step
+from shadowsh.changes.staging import Staging
+
+
+def write_project(
+    staging: Staging,
+    kind: str,
+    steps: list[Step],
+    commit: Callable[[Operation], None],
+    progress: Progress,
+    reverts: int | None = None,
+) -> Operation:
+    """`commit` updates the ledger and the operation's state, inside the commit point."""
+    afters = write.with_current_times([step.after for step in steps])
+    steps = [
+        Step(s.path, s.before, after, s.conflict) for s, after in zip(steps, afters, strict=True)
+    ]
+    with staging.transaction():
+        details = Details(time.time(), reverts=reverts)
+        operation = staging.history.add(kind, State.WRITING, details, steps)
+    try:
+        Transition(staging, operation).perform(progress)
+        with staging.transaction():
+            commit(operation)
+    except BaseException:
+        abandon(staging, operation)
+        raise
+    return operation
+
+
+def abandon(staging: Staging, operation: Operation) -> None:
+    """If this fails, the operation stays in the journal, and every later command tries again."""
+    Transition(staging, operation).revert()
+    with staging.transaction():
+        staging.history.remove(operation.id)
+
+
+def as_written(staging: Staging, steps: list[Step]) -> list[Entry | None]:
+    """The project's entries after the steps, with their digests, to save reading them again."""
+    found = staging.host.entries([step.path for step in steps])
+    for number, (step, entry) in enumerate(zip(steps, found, strict=True)):
+        after = step.after
+        if after and entry and is_file(after):
+            is_ours = (entry.mode, entry.size, entry.mtime) == (after.mode, after.size, after.mtime)
+            if not is_ours:
+                found[number] = after
+                continue
+            entry.content, entry.binary = after.content, after.binary
+        else:
+            found[number] = after
+    return found

@@ -1,0 +1,17 @@
+"""Settling an apply or a rollback that was interrupted."""
+
+from shadowsh.apply import journal
+from shadowsh.apply.rollback import finish_rollback
+from shadowsh.changes.history import State
+from shadowsh.changes.staging import Staging
+
+
+def recover_project(staging: Staging) -> None:
+    for operation in staging.history.unfinished():
+        if operation.state is State.WRITING:
+            journal.abandon(staging, operation)
+
+
+def recover_view(staging: Staging) -> None:
+    for operation in staging.history.unfinished():
+        finish_rollback(staging, operation)

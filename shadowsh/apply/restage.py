@@ -1,0 +1,26 @@
+"""Staging changes again, by writing them through the view as the jail would."""
+
+from shadowsh.changes import write
+from shadowsh.changes.entry import is_directory
+from shadowsh.changes.history import Step
+from shadowsh.changes.staging import Staging
+from shadowsh.linux.tree import ROOT, split
+
+
+def write_view(staging: Staging, steps: list[Step]) -> None:
+    """Give the view each step's `after`. The steps are in tree order."""
+    view = staging.view
+    for step in reversed(steps):
+        if step.after is None and not view.tree.names(step.path):
+            view.tree.remove(step.path)
+    afters = write.with_current_times([step.after for step in steps])
+    for step, after in zip(steps, afters, strict=True):
+        has_parent = step.path == ROOT or is_directory(view.entry(split(step.path)[0]))
+        if after and has_parent and (is_directory(after) or not view.tree.names(step.path)):
+            write.replace(view.tree, step.path, after, staging.store.blocks, lambda: True)
+    staging.sync()
+    for step in steps:
+        row = staging.ledger.rows.get(step.path)
+        if step.conflict and row and row.changed:
+            row.base_unknown = True
+            staging.ledger.put(step.path, row)

@@ -1,0 +1,152 @@
+"""Taking the project from one state to another, and back if that is interrupted.
+
+Every new file is first written whole under a temporary name, so that a full disk strikes before
+anything is replaced. Both sides of every step are in the content store.
+"""
+
+import os
+from collections.abc import Callable
+
+from shadowsh.changes import write
+from shadowsh.changes.entry import Entry, is_directory, is_untouched
+from shadowsh.changes.files import equal
+from shadowsh.changes.history import Operation, Step
+from shadowsh.changes.staging import Staging
+from shadowsh.errors import EXIT_HELD, ShadowError
+from shadowsh.linux.tree import ROOT, ancestors, join
+from shadowsh.quoting import quote
+
+Progress = Callable[[int, int], None]  # steps done, and steps in all
+
+
+def _is_in_the_way(step: Step) -> bool:
+    """Whether the old entry must go first, because a rename cannot replace it."""
+    return step.before is not None and (
+        step.after is None or is_directory(step.before) != is_directory(step.after)
+    )
+
+
+def _git_order(step: Step) -> int:
+    """A ref must never name an object that is not there yet."""
+    path = b"/" + step.path
+    return 0 if b"/objects/" in path else 2 if b"/refs/" in path or path.endswith(b"HEAD") else 1
+
+
+class Transition:
+    """The operation's steps are in tree order."""
+
+    def __init__(self, staging: Staging, operation: Operation) -> None:
+        self._staging = staging
+        self._tree = staging.host.tree
+        self._steps = operation.steps
+        self._prefix = write.TEMPORARY_PREFIX + b"%x-" % int(operation.details.time * 1e6)
+        self._new_directories = {
+            step.path
+            for step in self._steps
+            if is_directory(step.after) and not is_directory(step.before)
+        }
+        self._replaced = {step.path for step in self._steps if step.after and _is_in_the_way(step)}
+
+    def _temporary(self, number: int) -> bytes:
+        """In the nearest directory that exists already."""
+        above = ancestors(self._steps[number].path)
+        place = next((each for each in above if each not in self._new_directories), ROOT)
+        return join(place, self._prefix + b"%d" % number)
+
+    def _files(self) -> list[tuple[int, Step, Entry]]:
+        numbered = ((number, step, step.after) for number, step in enumerate(self._steps))
+        return [
+            (n, step, after) for n, step, after in numbered if after and not is_directory(after)
+        ]
+
+    def perform(self, progress: Progress) -> None:
+        files = self._files()
+        for done, (number, step, after) in enumerate(files):
+            progress(done, len(files))
+            blocks = self._staging.store.blocks(step.path, after)
+            try:
+                written = write.create(self._tree, self._temporary(number), after, blocks)
+            except OSError as error:
+                error.filename = step.path
+                raise
+            if written != after.content:
+                raise ShadowError(f"the stored copy of {quote(step.path)} is damaged")
+        self._tree.sync()
+
+        for step in reversed(self._steps):
+            if step.path in self._replaced or self._is_below_replaced(step):
+                self._remove(step)
+        for step in self._steps:
+            if step.after and is_directory(step.after):
+                self._expect(step, None if _is_in_the_way(step) else step.before)
+                write.make_directory(self._tree, step.path, step.after)
+        for number, step, _ in sorted(files, key=lambda file: _git_order(file[1])):
+            self._expect(step, None if _is_in_the_way(step) else step.before)
+            write.move(self._tree, self._temporary(number), step.path)
+        # Last, so that git never lacks a loose object before it has the pack that replaces it.
+        for step in reversed(self._steps):
+            if step.after is None and not self._is_below_replaced(step):
+                self._remove(step)
+        self._tree.sync()
+
+    def _is_below_replaced(self, step: Step) -> bool:
+        return (
+            step.after is None
+            and bool(self._replaced)
+            and not self._replaced.isdisjoint(ancestors(step.path))
+        )
+
+    def _remove(self, step: Step) -> None:
+        self._expect(step, step.before)
+        self._tree.remove(step.path)
+
+    def _expect(self, step: Step, expected: Entry | None) -> None:
+        status = self._tree.status(step.path)
+        found = status and Entry.of(status)
+        if is_untouched(expected, found):
+            return
+        # Replacing one hard link changes the ctime of the others.
+        host = self._staging.host
+        if not equal(step.path, (host, expected), (host, host.entry(step.path))):
+            raise ShadowError(
+                f"{quote(step.path)} changed in the project meanwhile, so nothing was changed",
+                "shadow status",
+                EXIT_HELD,
+            )
+
+    def revert(self) -> None:
+        """Safe to repeat. What someone has edited since is left as it is."""
+        host = self._staging.host
+        for temporary in self._leftovers():
+            self._tree.remove(temporary)
+
+        def is_ours(step: Step) -> bool:
+            return equal(step.path, (host, step.after), (host, host.entry(step.path)))
+
+        for step in reversed(self._steps):
+            is_new = step.after and (step.before is None or _is_in_the_way(step))
+            if is_new and self._is_removable(step, is_ours):
+                self._tree.remove(step.path)
+        for step in self._steps:
+            before = step.before
+            if before is None:
+                continue
+            found = host.entry(step.path)
+            was_removed = found is None and _is_in_the_way(step)
+            has_parent = is_directory(host.entry(next(ancestors(step.path), ROOT)))
+            if has_parent and (was_removed or (found and is_ours(step))):
+                source = self._staging.store.blocks
+                write.replace(self._tree, step.path, before, source, lambda: True)
+        self._tree.sync()
+
+    def _is_removable(self, step: Step, is_ours: Callable[[Step], bool]) -> bool:
+        if not is_directory(step.after):
+            return is_ours(step)
+        # Its mode may not have been set yet.
+        return is_directory(self._staging.host.entry(step.path)) and not self._tree.names(step.path)
+
+    def _leftovers(self) -> list[bytes]:
+        """The temporary files of `perform`, and of a revert that was interrupted too."""
+        directories = {above for step in self._steps for above in ancestors(step.path)}
+        paths = (join(each, name) for each in directories for name in self._tree.names(each))
+        return [path for path in paths if os.path.basename(path).startswith(write.TEMPORARY_PREFIX)]

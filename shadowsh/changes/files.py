@@ -1,0 +1,65 @@
+"""Reading and comparing the entries of a tree that others may be changing."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from shadowsh.changes import content
+from shadowsh.changes.entry import Entry, is_file, known_equal
+from shadowsh.linux.tree import Tree, closing
+
+
+class Files:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+
+    def entries(self, paths: Sequence[bytes]) -> list[Entry | None]:
+        statuses = self.tree.statuses(paths)
+        return [s and self._entry(path, s) for path, s in zip(paths, statuses, strict=True)]
+
+    def entry(self, path: bytes) -> Entry | None:
+        return self.entries([path])[0]
+
+    def _entry(self, path: bytes, status: os.stat_result) -> Entry | None:
+        entry = Entry.of(status)
+        if stat.S_ISLNK(entry.mode):
+            try:
+                entry.content = self.tree.link_target(path)
+            except OSError:
+                return None
+        return entry
+
+    def identify(self, path: bytes, entry: Entry) -> None:
+        """Give a file's entry its digest, if the file is still that one."""
+        if entry.content:
+            return
+        with suppress(OSError), closing(self.tree.open_regular(path)) as opened:
+            if Entry.of(os.fstat(opened)).stamp == entry.stamp:
+                found = content.digest(content.read_blocks(opened, entry.size), entry.size)
+                if Entry.of(os.fstat(opened)).stamp == entry.stamp:
+                    entry.content = found
+
+    def blocks(self, path: bytes, entry: Entry) -> Iterator[content.Block]:
+        with closing(self.tree.open_regular(path)) as opened:
+            yield from content.read_blocks(opened, entry.size)
+
+    def learn_if_binary(self, path: bytes, entry: Entry | None) -> None:
+        if entry and entry.binary is None and is_file(entry) and entry.size:
+            entry.binary = content.is_binary(self.tree.read(path, content.BINARY_PROBE) or b"")
+
+
+def equal(path: bytes, one: tuple[Files, Entry | None], other: tuple[Files, Entry | None]) -> bool:
+    """Whether two entries have equal type, mode and content. Reads only if it must."""
+    (one_files, first), (other_files, second) = one, other
+    if known_equal(first, second):
+        return True
+    if (
+        first
+        and second
+        and is_file(first)
+        and (first.mode, first.size) == (second.mode, second.size)
+    ):
+        one_files.identify(path, first)
+        other_files.identify(path, second)
+    return known_equal(first, second)

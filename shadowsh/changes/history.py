@@ -1,0 +1,82 @@
+"""The history: each command and operation, with what it changed. It is also apply's journal."""
+
+import enum
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from shadowsh.changes.entry import Entry
+
+
+class Step(msgspec.Struct, array_like=True, gc=False):
+    """One path's change: of the project for an apply or a rollback, else of the view."""
+
+    path: bytes
+    before: Entry | None
+    after: Entry | None
+    conflict: bool = False  # staging it again must bring the conflict back
+
+    def reversed(self) -> "Step":
+        return Step(self.path, self.after, self.before, self.conflict)
+
+
+class State(enum.StrEnum):
+    WRITING = "writing"  # the project may be half written, and recovery reverts it
+    RESTAGING = "restaging"  # a rollback has written the project, and recovery finishes the view
+    DONE = "done"
+    REVERTED = "reverted"  # rolled back, or undone
+
+
+class Details(msgspec.Struct, omit_defaults=True):
+    time: float
+    command: bytes | None = None
+    exit_code: int | None = None
+    reverts: int | None = None
+    overlapped: bool = False  # another command ran meanwhile, and may have made some steps
+
+
+class Operation(NamedTuple):
+    id: int
+    kind: str
+    state: State
+    details: Details
+    steps: list[Step]
+
+
+_STEPS = msgspec.msgpack.Decoder(list[Step])
+_DETAILS = msgspec.msgpack.Decoder(Details)
+
+
+class History:
+    """Writes join the open transaction."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def add(self, kind: str, state: State, details: Details, steps: list[Step]) -> Operation:
+        encode = msgspec.msgpack.encode
+        values = (kind, state.value, len(steps), encode(details), encode(steps))
+        added = self._database.execute("INSERT INTO operations VALUES (NULL,?,?,?,?,?)", values)
+        return Operation(added.lastrowid or 0, kind, state, details, steps)
+
+    def set_state(self, id_: int, state: State) -> None:
+        self._database.execute("UPDATE operations SET state = ? WHERE id = ?", (state.value, id_))
+
+    def remove(self, id_: int) -> None:
+        self._database.execute("DELETE FROM operations WHERE id = ?", (id_,))
+
+    def _select(self, condition: str, *values: object) -> Iterator[Operation]:
+        query = f"SELECT id, kind, state, details, steps FROM operations WHERE {condition}"
+        for id_, kind, state, details, steps in self._database.execute(query, values):
+            yield Operation(id_, kind, State(state), _DETAILS.decode(details), _STEPS.decode(steps))
+
+    def unfinished(self) -> list[Operation]:
+        return list(self._select("step_count > 0 AND state IN ('writing', 'restaging')"))
+
+    def latest(self, *kinds: str) -> Operation | None:
+        """The last one of these kinds that changed something and has not been reverted."""
+        among = ", ".join("?" * len(kinds))
+        condition = f"step_count > 0 AND state = 'done' AND kind IN ({among})"
+        return next(self._select(f"{condition} ORDER BY id DESC LIMIT 1", *kinds), None)

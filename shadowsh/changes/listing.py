@@ -1,0 +1,133 @@
+"""The staged changes, as they stand against the project now."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from shadowsh.changes.entry import Entry, is_directory, is_untouched
+from shadowsh.changes.files import equal
+from shadowsh.changes.history import Step
+from shadowsh.changes.ignore import IgnoreRules
+from shadowsh.changes.risk import RiskAssessor
+from shadowsh.changes.staging import Staging
+from shadowsh.errors import ShadowError
+from shadowsh.linux.tree import ancestors, tree_order
+from shadowsh.quoting import name_some
+
+
+@dataclass(slots=True)
+class Change:
+    path: bytes
+    host: Entry | None
+    staged: Entry | None
+    conflict: bool = False
+    repository: bytes | None = None  # the git directory that it is part of
+    sensitive: str = ""  # why
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.host, self.staged)
+
+
+def kind_of(before: Entry | None, after: Entry | None) -> str:
+    return "added" if before is None else "deleted" if after is None else "modified"
+
+
+def list_changes(staging: Staging) -> list[Change]:
+    """In tree order. Call `Staging.sync` first."""
+    ledger = staging.ledger
+    paths = sorted(ledger.changed, key=tree_order)
+    assessor = RiskAssessor(staging)
+    changes = []
+    for path, host in zip(paths, staging.host.entries(paths), strict=True):
+        row = ledger.rows[path]
+        if is_untouched(row.base, host):
+            change = Change(path, row.base, row.staged, row.base_unknown)
+        else:
+            moved = not equal(path, (staging.host, row.base), (staging.host, host))
+            change = Change(path, host, row.staged, moved or row.base_unknown)
+        if not is_untouched(change.host, change.staged):
+            change.repository, change.sensitive = assessor.assess(path, change.host, change.staged)
+            changes.append(change)
+    return _with_directory_rules(staging, changes)
+
+
+def _with_directory_rules(staging: Staging, changes: list[Change]) -> list[Change]:
+    """A directory goes only if all that it holds on the host goes."""
+    going = {change.path for change in changes if change.staged is None}
+    kept = []
+    for change in reversed(changes):
+        if is_directory(change.host) and not is_directory(change.staged):
+            held = (change.path + b"/" + name for name in staging.host.tree.names(change.path))
+            if not going.issuperset(held):
+                going.discard(change.path)
+                if change.staged is None:
+                    continue
+                change.conflict = True
+        kept.append(change)
+    return kept[::-1]
+
+
+def select(changes: list[Change], paths: list[bytes], staging: Staging) -> list[Change]:
+    """The changes at or below `paths`. A path that exists nowhere is most likely a typo."""
+    wanted = set(paths)
+    chosen = [c for c in changes if c.path in wanted or not wanted.isdisjoint(ancestors(c.path))]
+    unmatched = wanted.difference(*({c.path, *ancestors(c.path)} for c in chosen))
+    if unknown := sorted(path for path in unmatched if staging.view.entry(path) is None):
+        raise ShadowError(f"no such path: {name_some(unknown)}", "shadow status")
+    return chosen
+
+
+def with_repositories(changes: list[Change], chosen: list[Change]) -> list[Change]:
+    """Part of a git directory would be a broken repository, so one part brings the rest."""
+    repositories = {c.repository for c in chosen if c.repository is not None and not c.sensitive}
+    paths = {change.path for change in chosen}
+    return [c for c in changes if c.path in paths or c.repository in repositories]
+
+
+def describe(staging: Staging, changes: list[Change]) -> list[dict[str, Any]]:
+    """As `status --json` lists them."""
+    for change in changes:
+        staging.upper.learn_if_binary(change.path, change.staged)
+        staging.host.learn_if_binary(change.path, change.host)
+    return _describe(staging, changes)
+
+
+def describe_steps(staging: Staging, steps: list[Step]) -> list[dict[str, Any]]:
+    """In the same form. It reads no file to tell whether it is binary."""
+    assessor = RiskAssessor(staging)
+    changes = [Change(step.path, step.before, step.after) for step in steps]
+    for change in changes:
+        change.repository, change.sensitive = assessor.assess(
+            change.path, change.host, change.staged
+        )
+    return _describe(staging, changes)
+
+
+def _describe(staging: Staging, changes: list[Change]) -> list[dict[str, Any]]:
+    rules = IgnoreRules(staging)
+    described = []
+    for change in sorted(changes, key=lambda change: change.path):
+        path, host, staged = change.path, change.host, change.staged
+        entry = staged or host
+        assert entry is not None
+        flags: list[str] = []
+        item = {"path": os.fsdecode(path), "kind": change.kind, "type": entry.type, "flags": flags}
+        if change.sensitive:
+            flags.append("sensitive")
+            item["reason"] = change.sensitive
+        if change.conflict:
+            flags.append("conflict")
+        if change.repository is None and rules.ignores(path, entry, is_new=host is None):
+            flags.append("ignored")
+        if entry.binary or (host and host.binary):
+            flags.append("binary")
+        if change.repository is not None:
+            flags.append("git")
+            item["repository"] = os.fsdecode(change.repository)
+        if host and staged and host.type != staged.type:
+            item["old_type"] = host.type
+        elif host and staged and host.permissions != staged.permissions:
+            item["old_mode"], item["mode"] = f"{host.permissions:04o}", f"{staged.permissions:04o}"
+        described.append(item)
+    return described

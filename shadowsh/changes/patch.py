@@ -1,0 +1,193 @@
+"""The staged changes as a patch that `git apply` accepts."""
+
+import base64
+import hashlib
+import os
+import stat
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from shadowsh.changes import content, linediff
+from shadowsh.changes.entry import Entry, is_directory, is_file
+from shadowsh.changes.files import Files
+from shadowsh.changes.listing import Change
+from shadowsh.changes.staging import Staging
+from shadowsh.linux.tree import split
+from shadowsh.quoting import counted, quote
+
+LARGEST = 32 << 20
+
+_NO_FILE = b"/dev/null"
+_BINARY_LINE = 52
+_LENGTH_LETTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+
+def _git_mode(entry: Entry) -> int:
+    if not is_file(entry):
+        return stat.S_IFLNK
+    return 0o100755 if entry.mode & stat.S_IXUSR else 0o100644
+
+
+def _fits(entry: Entry | None) -> Entry | None:
+    """The entry, if it is of a type that a patch can hold."""
+    return entry if entry and entry.type in ("file", "symlink") else None
+
+
+def _is_too_large(change: Change) -> bool:
+    return any(
+        each and is_file(each) and each.size > LARGEST for each in (change.host, change.staged)
+    )
+
+
+def _is_in_patch(change: Change) -> bool:
+    is_git = change.repository is not None or split(change.path)[1].lower() == b".git"
+    has_content = _fits(change.host) or _fits(change.staged)
+    return bool(has_content) and not is_git and not _is_too_large(change)
+
+
+def _read(files: Files, path: bytes, entry: Entry | None) -> bytes:
+    if entry is None or not is_file(entry):
+        return entry.content if entry else b""
+    with open(files.tree.open_regular(path), "rb") as file:
+        return file.read(LARGEST)
+
+
+def _notes(change: Change, has_changes_below: bool) -> Iterator[str]:
+    """What the patch itself cannot say."""
+    host, staged = change.host, change.staged
+    if change.conflict:
+        yield "conflict: it changed in the project too"
+    if change.sensitive:
+        yield f"sensitive, {change.kind}: it {change.sensitive}"
+    if change.repository is not None:
+        return
+    if _is_too_large(change):
+        sizes = " -> ".join(f"{each.size:,}" for each in (host, staged) if each)
+        yield f"{change.kind}, too large to show ({sizes} bytes)"
+    for entry, other, verb in ((host, staged, "deleted"), (staged, host, "added")):
+        if entry and not (other and other.type == entry.type):
+            if entry.type == "special":
+                yield f"special file {verb}"
+            elif is_directory(entry) and not has_changes_below:
+                yield f"empty directory {verb}"
+    if staged is None or staged.type == "symlink":
+        return
+    if host and host.type == staged.type:
+        is_told = is_file(staged) and {host.mode, staged.mode} == {0o100644, 0o100755}
+        if host.mode != staged.mode and not is_told:
+            yield f"mode {host.permissions:04o} -> {staged.permissions:04o}"
+    elif staged.permissions not in (0o644, 0o755, 0o664, 0o775):
+        yield f"mode {staged.permissions:04o}"
+
+
+def preamble(changes: list[Change]) -> Iterator[str]:
+    parents = {split(change.path)[0] for change in changes}
+    for change in changes:
+        for note in _notes(change, change.path in parents):
+            yield f"{quote(change.path)}: {note}"
+    counts = Counter(c.repository for c in changes if c.repository is not None)
+    for repository, count in counts.items():
+        yield f"{quote(repository)}: {counted(count, 'change')} in this git directory, not shown"
+
+
+def _name(prefix: bytes, path: bytes) -> bytes:
+    return quote(prefix + path).encode()
+
+
+def _blob_id(entry: Entry | None, data: bytes) -> bytes:
+    if entry is None:
+        return b"0" * 40
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest().encode()
+
+
+def _literal(data: bytes) -> Iterator[bytes]:
+    yield b"literal %d\n" % len(data)
+    packed = zlib.compress(data)
+    for at in range(0, len(packed), _BINARY_LINE):
+        part = packed[at : at + _BINARY_LINE]
+        yield b"%c%b\n" % (_LENGTH_LETTERS[len(part) - 1], base64.b85encode(part, pad=True))
+    yield b"\n"
+
+
+def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
+    for line in lines:
+        yield (
+            mark + line
+            if line.endswith(b"\n")
+            else mark + line + b"\n\\ No newline at end of file\n"
+        )
+
+
+def _hunks(old_text: bytes, new_text: bytes) -> Iterator[bytes]:
+    old, new = linediff.split_lines(old_text), linediff.split_lines(new_text)
+    for hunk in linediff.hunks(linediff.edits(old, new)):
+        span = linediff.extent(hunk, len(old))
+        yield linediff.heading(span).encode() + b"\n"
+        at = span.old_start
+        for edit in hunk:
+            yield from _marked(b" ", old[at : edit.old_start])
+            yield from _marked(b"-", old[edit.old_start : edit.old_end])
+            yield from _marked(b"+", new[edit.new_start : edit.new_end])
+            at = edit.old_end
+        yield from _marked(b" ", old[at : span.old_end])
+
+
+def _file_patch(
+    path: bytes, old: Entry | None, old_data: bytes, new: Entry | None, new_data: bytes
+) -> Iterator[bytes]:
+    modes = [_git_mode(entry) if entry else 0 for entry in (old, new)]
+    if modes[0] == modes[1] and old_data == new_data:
+        return
+    names = _name(b"a/", path), _name(b"b/", path)
+    yield b"diff --git %b %b\n" % names
+    if old is None:
+        yield b"new file mode %o\n" % modes[1]
+    elif new is None:
+        yield b"deleted file mode %o\n" % modes[0]
+    elif modes[0] != modes[1]:
+        yield b"old mode %o\nnew mode %o\n" % (modes[0], modes[1])
+    if old_data == new_data:
+        return
+    is_binary = content.is_binary(old_data) or content.is_binary(new_data)
+    ids = (_blob_id(*side)[: 40 if is_binary else 7] for side in ((old, old_data), (new, new_data)))
+    yield b"index %b%b\n" % (b"..".join(ids), b" %o" % modes[0] if modes[0] == modes[1] else b"")
+    if is_binary:
+        yield b"GIT binary patch\n"
+        yield from _literal(new_data)
+        yield from _literal(old_data)
+        return
+    end = b"\t\n" if b" " in path else b"\n"
+    yield b"--- " + (names[0] + end if old else _NO_FILE + b"\n")
+    yield b"+++ " + (names[1] + end if new else _NO_FILE + b"\n")
+    yield from _hunks(old_data, new_data)
+
+
+def _sides(staging: Staging, change: Change) -> tuple[Entry | None, bytes, Entry | None, bytes]:
+    old, new = _fits(change.host), _fits(change.staged)
+    return old, _read(staging.host, change.path, old), new, _read(staging.upper, change.path, new)
+
+
+def patch(staging: Staging, changes: list[Change]) -> Iterator[bytes]:
+    yield from (f"# {line}\n".encode() for line in preamble(changes))
+    for change in filter(_is_in_patch, changes):
+        old, old_data, new, new_data = _sides(staging, change)
+        if old and new and old.type != new.type:
+            yield from _file_patch(change.path, old, old_data, None, b"")
+            old, old_data = None, b""
+        yield from _file_patch(change.path, old, old_data, new, new_data)
+
+
+def statistics(staging: Staging, changes: list[Change]) -> Iterator[dict[str, Any]]:
+    """For each file of the patch, its lines added and removed, or its sizes if it is binary."""
+    for change in filter(_is_in_patch, changes):
+        _, old_data, _, new_data = _sides(staging, change)
+        item: dict[str, Any] = {"path": os.fsdecode(change.path), "added": 0, "removed": 0}
+        if content.is_binary(old_data) or content.is_binary(new_data):
+            item["sizes"] = len(old_data), len(new_data)
+        else:
+            for edit in linediff.edits(*map(linediff.split_lines, (old_data, new_data))):
+                item["added"] += edit.new_end - edit.new_start
+                item["removed"] += edit.old_end - edit.old_start
+        yield item

@@ -1,0 +1,166 @@
+"""Recording in the ledger what the jail has done to the overlay's upper layer."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from shadowsh.changes.entry import Entry, is_directory, is_file, is_untouched, known_equal
+from shadowsh.changes.files import Files, equal
+from shadowsh.changes.ledger import Ledger, Row
+from shadowsh.changes.store import Budget, Store
+from shadowsh.linux.tree import ROOT, ancestors, split, tree_order
+from shadowsh.view.overlay import Overlay, is_whiteout
+from shadowsh.view.watcher import Events, Watcher
+
+# File times come from a clock that ticks up to this slowly, so an equal stamp that is this
+# recent may hide a second write.
+_TICK = 20_000_000
+
+
+class Recorder:
+    def __init__(
+        self, overlay: Overlay, ledger: Ledger, store: Store, is_excluded: Callable[[bytes], bool]
+    ) -> None:
+        self._overlay, self._ledger, self._store = overlay, ledger, store
+        self._host, self._upper = Files(overlay.host), Files(overlay.upper)
+        self._is_excluded = is_excluded
+        self.host_watcher = Watcher(overlay.host, is_excluded)
+        self.upper_watcher = Watcher(overlay.upper, is_excluded)
+        # The view has followed everything that the host did before this time.
+        self.horizon: int = ledger.fact("horizon") or time.time_ns()
+        # Clean paths at which the view may differ from the host.
+        self.stale: set[bytes] = set()
+        # What the view showed at each path before the jail's latest changes, for the history.
+        self.previous: dict[bytes, Entry | None] = {}
+
+    def record(self, *, everything: bool) -> None:
+        """Events are a hint: they miss a write through a second hard link, for one."""
+        events = self.upper_watcher.take()
+        if not events and not everything:
+            return
+        paths = set(events.paths)
+        if everything or events.lost:
+            paths.update([ROOT], self.upper_watcher.walk(), self._ledger.rows)
+        else:
+            for tree in events.trees:
+                if events.trees.isdisjoint(ancestors(tree)):
+                    paths.update(self._ledger.below(tree))
+        self.examine(paths, events)
+
+    def examine(self, paths: Iterable[bytes], events: Events | None = None) -> None:
+        """Without `events`, the paths are ones that we wrote, and so no part of a command."""
+        batch = _Batch(events)
+        pending = self._with_unknown_parents(set(paths))
+        while pending:
+            ordered = sorted(pending, key=tree_order)
+            found = zip(ordered, self._upper.entries(ordered), strict=True)
+            moved = [(path, entry) for path, entry in found if self._differs(path, entry, batch)]
+            hosts = self._host.entries([path for path, _ in moved])
+            # After reading the host, so that no edit can fall between the two.
+            batch.host_events = self.host_watcher.peek()
+            for (path, upper), host in zip(moved, hosts, strict=True):
+                self._examine(path, upper, host, batch)
+            pending, batch.hidden = batch.hidden - self._ledger.rows.keys(), set()
+        budget = Budget()
+        for path, row in sorted(batch.new_bases, key=lambda pair: pair[1].staged is None):
+            self._store.capture_within(budget, self._host, path, row.base)
+
+    def _with_unknown_parents(self, paths: set[bytes]) -> set[bytes]:
+        for parent in {split(path)[0] for path in paths}:
+            while parent not in paths and parent not in self._ledger.rows:
+                paths.add(parent)
+                parent = split(parent)[0]
+        return paths
+
+    def _differs(self, path: bytes, upper: Entry | None, batch: "_Batch") -> bool:
+        row = self._ledger.rows.get(path)
+        if row is None or batch.events is None or path in batch.events.paths:
+            return True
+        if upper is None or is_whiteout(upper.mode):
+            return row.staged is not None or (upper is not None and not row.covers)
+        if is_directory(upper) and not row.covers and self._overlay.is_opaque(path):
+            return True
+        is_recent = batch.events.lost and upper.ctime > self.horizon - _TICK
+        return is_recent or not is_untouched(row.staged, upper)
+
+    def _examine(
+        self, path: bytes, upper: Entry | None, host: Entry | None, batch: "_Batch"
+    ) -> None:
+        staged = None if upper is None or is_whiteout(upper.mode) else upper
+        covers = upper is not None and (not is_directory(upper) or self._overlay.is_opaque(path))
+        is_hidden, was_hidden = batch.cover_over(path, self._ledger)
+        row = self._ledger.rows.get(path)
+        if row is None:
+            if upper is None and not is_hidden:
+                return
+            base = None if was_hidden else host
+            row = Row(base, base)
+            row.base_unknown = not was_hidden and self._moved_lately(path, host, batch.host_events)
+
+        if covers and not row.covers:
+            batch.newly_covering.add(path)
+            if is_directory(host) and not is_hidden:
+                below = self._host.tree.descendants(path)
+                batch.hidden.update(each for each in below if not self._is_excluded(each))
+        shown, was_changed = row.staged, row.changed
+        row.staged, row.covers = staged, covers or (row.covers and upper is None)
+        self._judge(path, row, host)
+        if staged and shown and shown.content and staged.stamp == shown.stamp:
+            self._upper.identify(path, staged)  # an idle event, or a second write within one tick
+        if batch.events is not None and not known_equal(shown, staged):
+            self.previous.setdefault(path, shown)
+        if row.changed and not was_changed and is_file(row.base):
+            batch.new_bases.append((path, row))
+        if row.changed or upper is not None:
+            self._ledger.put(path, row)
+        else:
+            self._ledger.drop(path)
+
+    def _judge(self, path: bytes, row: Row, host: Entry | None) -> None:
+        if is_untouched(row.base, host):
+            host = row.base  # which may have been read already
+        if equal(path, (self._host, host), (self._upper, row.staged)):
+            row.base, row.changed, row.base_unknown = host, False, False
+        elif row.base_unknown or not equal(path, (self._host, row.base), (self._upper, row.staged)):
+            row.changed = True
+        else:
+            row.changed = False
+            self.stale.add(path)
+
+    def _moved_lately(self, path: bytes, host: Entry | None, events: Events) -> bool:
+        """A copy-up records no base. If the host has moved since the view last followed it,
+        what the host has now may not be what the jail started from."""
+        if events.concern(path):
+            return True
+        if host is None or is_directory(host):
+            return False
+        if self.horizon < host.ctime <= time.time_ns():
+            return True
+        # Renaming a directory changes its ctime alone, and nothing of what it holds.
+        above = self._host.entries(list(ancestors(path))[:-1]) if events.lost else []
+        return any(each and each.mtime != each.ctime > self.horizon for each in above)
+
+
+class _Batch:
+    """What one examination has found so far."""
+
+    def __init__(self, events: Events | None) -> None:
+        self.events = events
+        self.host_events = Events()
+        self.newly_covering: set[bytes] = set()
+        self.hidden: set[bytes] = set()  # host paths below those
+        self.new_bases: list[tuple[bytes, Row]] = []
+        self._covers: dict[bytes, tuple[bool, bool]] = {ROOT: (False, False)}
+
+    def cover_over(self, path: bytes, ledger: Ledger) -> tuple[bool, bool]:
+        """Whether a directory above hides the host's entry now, and whether one already did."""
+        unknown = []
+        above = split(path)[0]
+        while above not in self._covers:
+            unknown.append(above)
+            above = split(above)[0]
+        now, before = self._covers[above]
+        for directory in reversed(unknown):
+            if (row := ledger.rows.get(directory)) and row.covers:
+                now, before = True, before or directory not in self.newly_covering
+            self._covers[directory] = now, before
+        return now, before

@@ -1,0 +1,177 @@
+"""Making the view show the host as it is now, wherever nothing is staged.
+
+A remount does that for most paths. It cannot for those that a process holds, or that a whiteout,
+an opaque directory or a clean copy hides. They are repaired by writing through the view.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from shadowsh.changes import write
+from shadowsh.changes.entry import Entry, is_directory, is_untouched
+from shadowsh.changes.files import Files, equal
+from shadowsh.changes.ledger import Ledger, Row
+from shadowsh.changes.record import Recorder
+from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
+from shadowsh.view.overlay import Overlay, is_whiteout
+from shadowsh.view.watcher import Events
+
+
+def _shows(view: Entry | None, host: Entry | None) -> bool:
+    """Whether the view passes the host's entry through. Inode numbers may differ."""
+    if view is None or host is None or is_directory(host):
+        return is_untouched(view, host)
+    return view.stamp[:-1] == host.stamp[:-1]
+
+
+class Refresher:
+    def __init__(
+        self,
+        overlay: Overlay,
+        ledger: Ledger,
+        recorder: Recorder,
+        is_excluded: Callable[[bytes], bool],
+    ) -> None:
+        self._overlay, self._ledger, self._recorder = overlay, ledger, recorder
+        self._host, self._upper = Files(overlay.host), Files(overlay.upper)
+        self._view = Files(overlay.view)
+        self._is_excluded = is_excluded
+        self.failed: set[bytes] = set()  # tried again at the next refresh
+
+    def refresh(self, events: Events, since: int) -> None:
+        """`since` is the time from which events may have been lost."""
+        self._overlay.forget_lookups()
+        paths = events.paths | self._recorder.stale | self.failed
+        self._recorder.stale, self.failed = set(), set()
+        if events.lost:
+            paths |= self._search(since)
+        for tree in events.trees:
+            if events.trees.isdisjoint(ancestors(tree)):
+                paths.update(self._view.tree.descendants(tree), self._ledger.below(tree))
+        ordered = sorted((path for path in paths if not self._is_excluded(path)), key=tree_order)
+        found = zip(ordered, self._host.entries(ordered), self._view.entries(ordered), strict=True)
+        wrong = {path: host for path, host, view in found if self._is_wrong(path, host, view)}
+        if wrong:
+            self._repair(wrong)
+
+    def _search(self, since: int) -> set[bytes]:
+        """What may have changed on the host unheard."""
+        everything = [ROOT, *self._recorder.host_watcher.walk()]
+        suspects = set(self._ledger.rows)
+        for path, status in zip(everything, self._host.tree.statuses(everything), strict=True):
+            if status and status.st_ctime_ns >= since:
+                suspects.add(path)
+                with suppress(OSError):
+                    suspects.update(join(path, name) for name in self._view.tree.names(path))
+        return suspects | self.covered_host_paths()
+
+    def covered_host_paths(self) -> set[bytes]:
+        rows = self._ledger.rows
+        covering = [path for path, row in rows.items() if row.covers]
+        tops = [path for path in covering if not ((r := rows.get(split(path)[0])) and r.covers)]
+        found: set[bytes] = set()
+        for top, host in sorted(
+            zip(tops, self._host.entries(tops), strict=True), key=lambda p: p[0]
+        ):
+            if is_directory(host) and top not in found:
+                found.update(self._host.tree.descendants(top))
+        return found
+
+    def _is_wrong(self, path: bytes, host: Entry | None, view: Entry | None) -> bool:
+        row = self._ledger.rows.get(path)
+        if row is None:
+            return not _shows(view, host)
+        if is_untouched(row.base, host) and not row.base_unknown:
+            return False
+        if equal(path, (self._host, host), (self._upper, row.staged)):
+            self._ledger.put(path, Row(host, row.staged, covers=row.covers))
+            return False
+        if row.changed and equal(path, (self._host, row.base), (self._host, host)):
+            self._ledger.put(path, Row(host, row.staged, True, row.base_unknown, row.covers))
+        return not row.changed
+
+    def _repair(self, wrong: dict[bytes, Entry | None]) -> None:
+        copies = dict(zip(wrong, write.with_current_times([*wrong.values()]), strict=True))
+        done: dict[bytes, Entry | None] = {}
+        # What leaves goes bottom up, and then what comes goes top down.
+        for path, host in reversed(wrong.items()):
+            if host is None:
+                self._attempt(path, None, None, done)
+        for path, host in wrong.items():
+            if host is not None and self._make_parents(path, done):
+                self._attempt(path, host, copies[path], done)
+        for path, host in done.items():
+            row = self._ledger.rows.get(path)
+            # A directory that we made hides host files that the jail has not deleted.
+            covers = bool(row and row.covers) or self._overlay.is_opaque(path)
+            self._ledger.put(path, Row(host, host, covers=covers))
+        self._recorder.examine(done)
+
+    def _make_parents(self, path: bytes, done: dict[bytes, Entry | None]) -> bool:
+        """What the person adds to a directory that the jail deleted brings the directory back."""
+        missing = []
+        for above in ancestors(path):
+            shown = self._view.entry(above)
+            if is_directory(shown):
+                break
+            if shown is not None:
+                self._mark_conflict(above)
+                return False
+            missing.append(above)
+        for directory in reversed(missing):
+            host = self._host.entry(directory)
+            if not is_directory(host) or not self._attempt(directory, host, host, done):
+                self.failed.add(path)
+                return False
+        return True
+
+    def _attempt(
+        self, path: bytes, host: Entry | None, copy: Entry | None, done: dict[bytes, Entry | None]
+    ) -> bool:
+        view = self._view.tree
+        try:
+            if not is_directory(host) and view.names(path):
+                self._keep_directory(path, host)
+                return False
+            if host is None or copy is None:
+                if not self._is_as_recorded(path):
+                    return self._give_way(path)
+                view.remove(path)
+            else:
+                written = write.replace(
+                    view, path, copy, self._host.blocks, lambda: self._is_as_recorded(path)
+                )
+                if written is None:
+                    return self._give_way(path)
+                host.content = written
+        except OSError:
+            self.failed.add(path)
+            return False
+        done[path] = host
+        return True
+
+    def _is_as_recorded(self, path: bytes) -> bool:
+        row, upper = self._ledger.rows.get(path), self._upper.entry(path)
+        if row is None:
+            return upper is None or is_directory(upper)
+        return is_untouched(row.staged, None if upper and is_whiteout(upper.mode) else upper)
+
+    def _give_way(self, path: bytes) -> bool:
+        """The jail has just written here, starting from what the host no longer has."""
+        if path not in self._ledger.rows:
+            self._ledger.put(path, Row(None, None, changed=True, base_unknown=True))
+        self._recorder.examine([path], Events({path}))
+        return False
+
+    def _keep_directory(self, path: bytes, host: Entry | None) -> None:
+        """The host has no directory here, and the view needs one for what is staged in it."""
+        row = self._ledger.rows.get(path)
+        if row and not self._ledger.changed.isdisjoint(self._ledger.below(path)):
+            self._ledger.put(path, Row(host, row.staged, True, host is not None, row.covers))
+        else:
+            self.failed.add(path)
+
+    def _mark_conflict(self, path: bytes) -> None:
+        if (row := self._ledger.rows.get(path)) and row.changed:
+            row.base_unknown = True
+            self._ledger.put(path, row)

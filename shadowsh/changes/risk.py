@@ -1,0 +1,168 @@
+"""Which changes are sensitive: they make the host run something later, or replace a secret."""
+
+import os
+import re
+import sys
+from functools import cached_property
+
+from shadowsh import places
+from shadowsh.changes import gitconfig
+from shadowsh.changes.entry import Entry, is_directory, is_file
+from shadowsh.changes.staging import Staging
+from shadowsh.linux.tree import ROOT, is_under, join, split
+from shadowsh.quoting import quote
+
+# Each pattern matches the end of a path, at any depth, and all that lies below a match.
+SENSITIVE = {
+    r"\.envrc|\.?mise(\.local)?\.toml|\.direnv": "runs when you enter the directory",
+    r"\.mcp\.json|\.(cursor|roo|vscode)/mcp\.json": "starts MCP servers for an agent",
+    r"\.claude/(settings(\.local)?\.json|hooks)|\.codex/(config\.toml|hooks\.json|rules)"
+    r"|\.gemini/(settings\.json|\.env)|\.cursor/(hooks\.json|cli\.json|environment\.json)"
+    r"|opencode\.jsonc?|\.opencode/(plugins?|tools?)|\.aider\.conf\.yml|\.clinerules/hooks"
+    r"|\.openhands/(setup\.sh|pre-commit\.sh|hooks\.json)": "can make an agent run commands",
+    r"\.vscode/(tasks|launch|settings)\.json|[^/]*\.code-workspace|\.zed/(tasks|settings)\.json"
+    r"|\.idea/(workspace\.xml|runConfigurations|watcherTasks\.xml)|\.devcontainer(\.json)?"
+    r"|\.exrc|\.nvim\.lua|\.nvimrc|\.dir-locals\.el": "can make an editor run commands",
+    r"\.shadowsh\.toml": "configures shadowsh",
+    r"\.(bashrc|bash_profile|bash_login|bash_logout|profile|zshrc|zshenv|zprofile|zlogin)": (
+        "runs when a shell starts"
+    ),
+    r"\.pre-commit-config\.yaml|\.?lefthook(-local)?\.yml|\.husky": "is run by git hooks",
+}
+_HOLDS_SETTINGS = re.compile(
+    rb"\.(claude|codex|gemini|cursor|roo|opencode|clinerules|openhands|vscode|zed|idea)"
+)
+_PATTERN = re.compile(
+    os.fsencode(
+        f"(?:^|/)(?:{'|'.join(f'(?P<r{n}>{p})' for n, p in enumerate(SENSITIVE))})(?:/|\\Z)"
+    )
+)
+_REASONS = {f"r{number}": reason for number, reason in enumerate(SENSITIVE.values())}
+
+# What git keeps in its directory that cannot make it run a program. A rebase's list of steps is
+# among them only while it holds no `exec`.
+_PLAIN_GIT = re.compile(
+    rb"""
+      objects/(?!info/(http-)?alternates\Z).+ | (refs|logs|reftable|rr-cache|lfs/objects)/.+
+    | (HEAD|[A-Z_]+_HEAD|AUTO_MERGE|index|sharedindex\.\w+|packed-refs|shallow)(\.lock)?
+    | (COMMIT|TAG|NOTES)_EDITMSG | (MERGE|SQUASH)_MSG | MERGE_(MODE|RR|AUTOSTASH) | BISECT_[A-Z_]+
+    | (rebase-merge|rebase-apply|sequencer)/(?!strategy\Z|opts\Z)[^/]+
+    | description | info/(exclude|refs|sparse-checkout) | hooks/[^/]+\.sample | gc\.(log|pid)
+    | opencode
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_RUNS_A_COMMAND = re.compile(rb"^\s*(x|exec)\b", re.MULTILINE)
+_LARGEST_GIT_FILE = 1 << 20
+
+
+class RiskAssessor:
+    """Remembers what it has looked up, so use one for one listing."""
+
+    def __init__(self, staging: Staging) -> None:
+        self._staging = staging
+        self._repositories: dict[bytes, bytes | None] = {}
+
+    def assess(
+        self, path: bytes, host: Entry | None, staged: Entry | None
+    ) -> tuple[bytes | None, str]:
+        """The git directory that holds the path, if any; and why it is sensitive, if it is."""
+        is_plain_directory = all(each is None or is_directory(each) for each in (host, staged))
+        repository = self._repository(path if is_plain_directory else split(path)[0])
+        if is_plain_directory:
+            return repository, ""
+        reason = self._reason(path, staged)
+        if repository is not None and not reason:
+            inner = path if repository == ROOT else path[len(repository) + 1 :]
+            reason = self._git_reason(path, inner, host, staged)
+        return repository, reason
+
+    def _reason(self, path: bytes, staged: Entry | None) -> str:
+        if match := _PATTERN.search(path):
+            return _REASONS[match.lastgroup or ""]
+        if split(path)[1].lower() == b".git":
+            return "tells git where its repository is"
+        is_link = staged is not None and staged.type == "symlink"
+        for place, reason in self._places:
+            if is_under(path, place) or (is_link and is_under(place, path)):
+                return reason
+        if is_link and _HOLDS_SETTINGS.fullmatch(split(path)[1]):
+            return "is a link in the place of a directory of settings"
+        if self._home_is_project and path.startswith(b"."):
+            return "is a setting in your home"
+        return ""
+
+    def _git_reason(self, path: bytes, inner: bytes, host: Entry | None, new: Entry | None) -> str:
+        staging = self._staging
+        if new is not None and not is_file(new):
+            return "is not a plain file, in a git directory"
+        if inner in (b"config", b"config.worktree"):
+            if new is None and staging.view.entry(join(split(path)[0], b"HEAD")) is None:
+                return ""  # the whole repository goes
+            if max(each.size for each in (host, new) if each) > _LARGEST_GIT_FILE:
+                return "is a git config that is too large to check"
+            old = staging.host.tree.read(path, _LARGEST_GIT_FILE) or b""
+            text = (new and staging.upper.tree.read(path, _LARGEST_GIT_FILE)) or b""
+            key = gitconfig.dangerous_difference(old, text)
+            return "" if key is None else f"changes git's {quote(key) if key else 'config'}"
+        if new is None:
+            return "removes a git hook" if re.fullmatch(rb"hooks/[^.]+", inner) else ""
+        if inner.endswith((b"git-rebase-todo", b"sequencer/todo")):
+            steps = staging.upper.tree.read(path, _LARGEST_GIT_FILE) or b""
+            if new.size > _LARGEST_GIT_FILE or _RUNS_A_COMMAND.search(steps):
+                return "runs a command when the rebase goes on"
+        if _PLAIN_GIT.fullmatch(inner):
+            return ""
+        return "is a git hook" if inner.startswith(b"hooks/") else "can change what git runs"
+
+    def _repository(self, directory: bytes) -> bytes | None:
+        """The nearest git directory at or above. A bare one has no telling name."""
+        unknown = []
+        while directory not in self._repositories:
+            unknown.append(directory)
+            if directory == ROOT:
+                break
+            directory = split(directory)[0]
+        found = self._repositories.get(directory)
+        for each in reversed(unknown):
+            if split(each)[1].lower() == b".git" or self._looks_like_git(each):
+                found = each
+            self._repositories[each] = found
+        return found
+
+    def _looks_like_git(self, directory: bytes) -> bool:
+        # On either side, since a partial apply can put parts of both together.
+        def holds(name: bytes) -> bool:
+            path = join(directory, name)
+            return path in self._staging.ledger.rows or self._staging.host.entry(path) is not None
+
+        return holds(b"HEAD") and (holds(b"commondir") or (holds(b"objects") and holds(b"refs")))
+
+    @cached_property
+    def _home_is_project(self) -> bool:
+        return self._staging.project == os.path.realpath(places.home())
+
+    @cached_property
+    def _places(self) -> list[tuple[bytes, str]]:
+        """Directories in this project whose contents the host runs."""
+        project = self._staging.project
+        found = {
+            places.package_directory(): "is part of shadowsh's own install",
+            sys.prefix: "is part of shadowsh's own install",
+            os.path.dirname(places.config_file()): "configures shadowsh",
+        }
+        config = self._staging.host.tree.read(b".git/config", _LARGEST_GIT_FILE) or b""
+        for key, value in re.findall(
+            rb"(?im)^\s*(hookspath|path)\s*=\s*\"?([^\"\n]*?)\"?\s*$", config
+        ):
+            named = os.path.expanduser(os.fsdecode(value))
+            if key.lower() == b"hookspath":
+                found[os.path.join(project, named)] = "is a git hook"
+            else:
+                found[os.path.join(project, ".git", named)] = "is included in git's config"
+        real = {os.path.realpath(path): reason for path, reason in found.items()}
+        return [
+            (os.fsencode(os.path.relpath(path, project)), reason)
+            for path, reason in real.items()
+            if places.is_within(path, project)
+        ]

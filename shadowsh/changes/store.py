@@ -1,0 +1,114 @@
+"""The content store: bytes by digest. Small ones are rows in the database; large ones, files."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+
+from shadowsh.changes import content
+from shadowsh.changes.entry import Entry, is_file
+from shadowsh.changes.files import Files
+from shadowsh.linux.tree import closing
+
+_LARGEST_ROW = 1 << 18
+
+
+class Budget:
+    """How much is kept on the chance that it is wanted. What is to be destroyed has no budget."""
+
+    FILES = 2000
+    BYTES = 64 << 20
+
+    def __init__(self) -> None:
+        self._files, self._bytes = self.FILES, self.BYTES
+
+    def take(self, size: int) -> bool:
+        if self._files < 1 or self._bytes < size:
+            return False
+        self._files, self._bytes = self._files - 1, self._bytes - size
+        return True
+
+
+class Store:
+    def __init__(self, database: sqlite3.Connection, directory: str) -> None:
+        self._database = database
+        self._directory = f"{directory}/store"
+        os.makedirs(self._directory, 0o700, exist_ok=True)
+
+    def _path(self, digest: bytes) -> str:
+        return f"{self._directory}/{digest.hex()}"
+
+    def has(self, entry: Entry | None) -> bool:
+        """Whether the entry could be made again."""
+        if entry is None or not is_file(entry):
+            return True
+        if not entry.content:
+            return False
+        if entry.size > _LARGEST_ROW:
+            return os.path.exists(self._path(entry.content))
+        query = "SELECT 1 FROM contents WHERE digest = ?"
+        return self._database.execute(query, (entry.content,)).fetchone() is not None
+
+    def put(self, data: bytes) -> bytes:
+        blocks = content.split_blocks(data)
+        if len(data) > _LARGEST_ROW:
+            return self._put_large(blocks, len(data))
+        digest = content.digest(blocks, len(data))
+        self._database.execute("INSERT OR IGNORE INTO contents VALUES (?, ?)", (digest, data))
+        return digest
+
+    def _put_large(self, blocks: Iterator[content.Block], size: int) -> bytes:
+        incoming = f"{self._directory}/incoming"
+        try:
+            with closing(os.open(incoming, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)) as copy:
+                digest = content.digest(blocks, size, copy_to=copy)
+                if not os.path.exists(self._path(digest)):
+                    os.fdatasync(copy)
+                    os.rename(incoming, self._path(digest))
+                    with closing(os.open(self._directory, os.O_RDONLY)) as directory:
+                        os.fsync(directory)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(incoming)
+        return digest
+
+    def capture(self, files: Files, path: bytes, entry: Entry | None) -> Entry | None:
+        """Keep a file's bytes. Returns the entry of what was kept, which is a new one if the
+        file has changed since `entry` was taken."""
+        if entry is None or self.has(entry):
+            return entry
+        with closing(files.tree.open_regular(path)) as opened:
+            found = Entry.of(os.fstat(opened))
+            if found.size > _LARGEST_ROW:
+                digest = self._put_large(content.read_blocks(opened, found.size), found.size)
+            else:
+                data = os.read(opened, found.size).ljust(found.size, b"\0")
+                digest, found.binary = self.put(data), content.is_binary(data)
+            if Entry.of(os.fstat(opened)).stamp != entry.stamp:
+                entry = found
+        entry.content, entry.binary = digest, found.binary
+        return entry
+
+    def capture_within(
+        self, budget: Budget, files: Files, path: bytes, entry: Entry | None
+    ) -> None:
+        if entry is not None and is_file(entry) and budget.take(entry.size):
+            with suppress(OSError, sqlite3.OperationalError):  # gone, unreadable, or no room
+                self.capture(files, path, entry)
+
+    def read(self, entry: Entry) -> bytes:
+        if entry.size > _LARGEST_ROW:
+            with open(self._path(entry.content), "rb") as file:
+                return file.read()
+        query = "SELECT data FROM contents WHERE digest = ?"
+        row = self._database.execute(query, (entry.content,)).fetchone()
+        if row is None:
+            raise sqlite3.DatabaseError("a stored file is missing")
+        return bytes(row[0])
+
+    def blocks(self, _path: bytes, entry: Entry) -> Iterator[content.Block]:
+        if entry.size <= _LARGEST_ROW:
+            yield from content.split_blocks(self.read(entry))
+            return
+        with closing(os.open(self._path(entry.content), os.O_RDONLY)) as opened:
+            yield from content.read_blocks(opened, entry.size)

@@ -1,0 +1,68 @@
+"""shadow apply"""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+from shadowsh.cli.common import ask, location_of, paths_of, print_json
+from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
+from shadowsh.quoting import counted
+from shadowsh.session.client import Control
+from shadowsh.session.locate import Location
+from shadowsh.terminal import outcome, summary
+from shadowsh.terminal.ask import confirm, has_person
+from shadowsh.terminal.style import Style
+
+_NOTHING: dict[str, Any] = {"applied": [], "held": [], "conflicts": []}
+
+
+def _roll_back(location: Location, options: Namespace) -> int:
+    restaged = ask(location, "rollback", {"rolled_back": None})["rolled_back"]
+    if options.json:
+        print_json(location, rolled_back=restaged or [])
+    elif restaged is None:
+        print("nothing to roll back")
+    else:
+        print(f"rolled back {counted(len(restaged), 'change')}, now staged again")
+    return 0
+
+
+def _apply(control: Control, options: Namespace) -> Any:
+    wishes: dict[str, Any] = {
+        "paths": paths_of(control.location, options),
+        "include_sensitive": options.include_sensitive,
+        "force": options.force,
+    }
+    if options.yes:
+        return control.call("apply", **wishes)
+    preview = control.call("apply", preview=True, **wishes)
+    token = preview.pop("token")
+    if not preview["applied"]:
+        return preview
+    if not has_person():
+        raise ShadowError("there is no terminal to ask on", "add --yes", EXIT_USAGE)
+    sys.stderr.write(summary.render(preview["applied"], Style(2), room=20))
+    if not confirm(f"apply {counted(len(preview['applied']), 'change')}?"):
+        raise ShadowError("nothing was applied")
+    return control.call("apply", token=token, **wishes)
+
+
+def main(options: Namespace) -> int:
+    if [options.all, bool(options.paths), options.rollback].count(True) != 1:
+        options.parser.error("give one of --all, some paths, or --rollback")
+    if options.rollback and (options.force or options.include_sensitive):
+        options.parser.error("--rollback takes neither --force nor --include-sensitive")
+    location = location_of(options)
+    if options.rollback:
+        return _roll_back(location, options)
+    reply = _NOTHING
+    if location.exists():
+        with Control(location) as control:
+            reply = _apply(control, options)
+    if options.json:
+        print_json(location, **reply)
+    elif reply["applied"] or not (reply["held"] or reply["conflicts"]):
+        print(outcome.applied(reply))
+    if why := outcome.held_back(reply):
+        raise ShadowError(*why, EXIT_HELD)
+    return 0

@@ -1,0 +1,26 @@
+"""shadow diff"""
+
+import os
+import shutil
+import sys
+from argparse import Namespace
+
+from shadowsh.cli.common import ask, location_of, paths_of
+from shadowsh.terminal.patchview import readable_patch, statistics_lines
+from shadowsh.terminal.style import Style
+
+
+def main(options: Namespace) -> int:
+    location = location_of(options)
+    paths = paths_of(location, options)
+    if options.stat:
+        reply = ask(location, "statistics", {"preamble": [], "files": []}, paths=paths)
+        sys.stdout.writelines(f"# {line}\n" for line in reply["preamble"])
+        sys.stdout.writelines(statistics_lines(reply["files"], Style(1)))
+    elif reply := ask(location, "diff", {}, paths=paths):
+        with open(reply["file"], "rb") as patch:
+            if os.isatty(1):
+                sys.stdout.writelines(readable_patch(patch, Style(1)))
+            else:
+                shutil.copyfileobj(patch, sys.stdout.buffer)
+    return 0

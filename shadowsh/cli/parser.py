@@ -1,0 +1,99 @@
+"""The verbs of `shadow` and their options. Each verb is the module of its name."""
+
+import argparse
+from typing import NoReturn
+
+from shadowsh import __version__
+from shadowsh.errors import EXIT_USAGE, ShadowError
+from shadowsh.quoting import printable
+
+_LONGEST_TIMEOUT = 1e9
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        shown = printable(message.encode("utf-8", "surrogateescape"))
+        raise ShadowError(shown, f"{self.prog} --help", EXIT_USAGE)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) <= _LONGEST_TIMEOUT:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+
+
+def _add_run_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--timeout", type=_seconds, metavar="SECONDS", help="then TERM and KILL all it started")
+    add("--allow-network", action="store_true", help="TCP to any outside host, for this run")
+    add("-q", "--quiet", action="store_true", help="print no summary")
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="shadow",
+        description="Run commands in a jail over the project; then apply or discard what changed.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"shadow {__version__}")
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+
+    def verb(name: str, does: str, *, json: bool = False) -> Parser:
+        added = verbs.add_parser(name, help=does, description=does, allow_abbrev=False)
+        added.set_defaults(parser=added)
+        added.add_argument("--project", metavar="DIR", help="the project's root")
+        added.add_argument("--session", metavar="NAME", help="the session, if not `default`")
+        if json:
+            added.add_argument("--json", action="store_true", help="print one JSON object")
+        return added
+
+    verb("doctor", "try each kernel feature, and say how to fix what is missing", json=True)
+
+    run = verb("run", "run a command in the jail")
+    _add_run_options(run)
+    run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- CMD...")
+
+    verb("status", "list what is staged", json=True)
+
+    add = verb("diff", "print the staged changes as a patch").add_argument
+    add("--stat", action="store_true", help="only count the changed lines")
+    add("paths", nargs="*", metavar="PATH")
+
+    add = verb("apply", "write staged changes to the project", json=True).add_argument
+    add("--all", action="store_true", help="every staged change")
+    add("-y", "--yes", action="store_true", help="do not ask; needed without a terminal")
+    add("--include-sensitive", action="store_true", help="also changes that can run code later")
+    add("--force", action="store_true", help="let the staged side win a conflict")
+    add("--rollback", action="store_true", help="revert the last apply, and stage it again")
+    add("paths", nargs="*", metavar="PATH")
+
+    add = verb("discard", "drop staged changes").add_argument
+    add("--all", action="store_true", help="every staged change, as with no PATH")
+    add("-y", "--yes", action="store_true", help="do not ask")
+    add("paths", nargs="*", metavar="PATH")
+
+    verb("sessions", "list the sessions of all projects", json=True)
+
+    add = verb("stop", "end the session's processes, and keep its changes").add_argument
+    add("--all", action="store_true", help="every session of every project")
+    return parser
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    # What follows `--` is split off here: argparse's handling of it differs between versions.
+    at = arguments.index("--") if "--" in arguments else len(arguments)
+    options, unknown = build_parser().parse_known_args(arguments[:at])
+    rest = arguments[at + 1 :]
+    if "command" in options:
+        options.command += arguments[at:] if options.command else rest
+    elif "paths" in options and not any(word.startswith("-") for word in unknown):
+        options.paths += unknown + rest
+        unknown = []
+    else:
+        unknown += rest
+    if unknown:
+        options.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return options

@@ -1,0 +1,61 @@
+"""shadow run"""
+
+import os
+import socket
+import sys
+from argparse import Namespace
+from contextlib import suppress
+
+from shadowsh.cli.common import location_of
+from shadowsh.linux import frames
+from shadowsh.places import is_within
+from shadowsh.session import inherit
+from shadowsh.session import request as requests
+from shadowsh.session.client import start_command
+from shadowsh.session.locate import Location
+from shadowsh.session.request import Request
+from shadowsh.terminal.foreground import Foreground
+from shadowsh.wire import Kind, exit_code_of
+
+
+def build_request(location: Location, options: Namespace, command: list[str]) -> Request:
+    request = Request()
+    request.numbers = inherit.inherited_descriptors()
+    request.inherited = inherit.capture_inherited()
+    request.environment = inherit.original_environment()
+    request.program = os.fsencode(command[0])
+    request.argv = requests.join_strings([os.fsencode(word) for word in command])
+    request.timeout_ms = max(1, round(options.timeout * 1000)) if options.timeout else 0
+    request.flags = requests.ALLOW_NETWORK if options.allow_network else 0
+    request.cwd = os.fsencode(location.project)
+    with suppress(OSError):
+        if is_within(os.getcwd(), location.project):
+            request.cwd = os.getcwdb()
+    inherit.fill_standard_descriptors()
+    return request
+
+
+def _print_summary(connection: socket.socket) -> None:
+    with suppress(ConnectionError):
+        frames.send(connection, Kind.CALL)
+    frame = frames.receive_long(connection)
+    if frame and frame.kind == Kind.REPLY and frame.payload and sys.stderr:
+        import json
+
+        from shadowsh.terminal.style import Style
+        from shadowsh.terminal.summary import after_command
+
+        with suppress(OSError):  # the command's exit code matters more
+            os.write(2, after_command(json.loads(frame.payload), Style(2)).encode())
+
+
+def main(options: Namespace) -> int:
+    if not options.command:
+        options.parser.error("name a command, as in: shadow run -- make test")
+    location = location_of(options)
+    request = build_request(location, options, options.command)
+    with start_command(location, request, request.numbers) as connection:
+        status = Foreground(connection, request.numbers, "shadow").wait()
+        if not options.quiet:
+            _print_summary(connection)
+    return exit_code_of(status)

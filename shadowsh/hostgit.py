@@ -1,0 +1,26 @@
+"""Asking git about the real project. Never about the view, whose config can run programs."""
+
+import os
+import subprocess
+
+from shadowsh.places import is_within
+
+_SECONDS = 10
+
+
+def ask_git(project: str, *arguments: str) -> bytes:
+    """What git prints; nothing if it fails or is not installed."""
+    # Never a git that lies in the project: an apply may have put it there.
+    path = [entry for entry in os.get_exec_path() if entry.startswith("/")]
+    path = [entry for entry in path if not is_within(os.path.realpath(entry), project)]
+    try:
+        return subprocess.run(
+            ["git", "-c", "core.fsmonitor=false", *arguments],
+            cwd=project,
+            env=os.environ | {"PATH": ":".join([*path, os.defpath])},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SECONDS,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return b""

@@ -1,0 +1,165 @@
+"""Trying each thing that a session needs, for real."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from shadowsh import places
+from shadowsh.errors import ShadowError, explain
+from shadowsh.jail import layers
+from shadowsh.jail.config import load_config
+from shadowsh.jail.diagnosis import Layer, setting_up
+from shadowsh.linux import landlock, namespaces, seccomp
+from shadowsh.net import interface
+from shadowsh.quoting import quote
+from shadowsh.session import spawn
+from shadowsh.session.locate import Location
+from shadowsh.view.overlay import Overlay
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+    fix: str = ""
+
+
+def _config() -> str:
+    path = places.config_file()
+    load_config(path)
+    return quote(path) if os.path.exists(path) else f"none at {quote(path)}; the defaults apply"
+
+
+def _state() -> str:
+    spawn.make_state_directory()
+    with tempfile.TemporaryFile(dir=places.state_directory(), buffering=0) as file:
+        file.write(bytes(4096))
+    return quote(places.state_directory())
+
+
+def _namespaces() -> str:
+    layers.enter_namespaces()
+    return "user, mount, PID, network, IPC and UTS"
+
+
+def _overlay() -> str:
+    spawn.make_state_directory()
+    with setting_up(Layer.NAMESPACES):
+        namespaces.enter_new(namespaces.MOUNT)
+    with tempfile.TemporaryDirectory(prefix="doctor-", dir=places.state_directory()) as scratch:
+        os.mkdir(f"{scratch}/project")
+        overlay = Overlay(f"{scratch}/project", scratch)
+        overlay.mount()
+        try:
+            with setting_up(Layer.OVERLAY):
+                overlay.view.status(b"late")
+                Path(scratch, "project/late").write_bytes(b"host")
+                overlay.forget_lookups()
+                overlay.view.open_regular(b"late")
+                overlay.view.remove(b"late")
+        finally:
+            overlay.unmount()
+    return "mounts, and follows the host after a remount"
+
+
+def _proc() -> str:
+    layers.enter_namespaces()
+
+    def as_first_process() -> str:
+        layers.mount_proc("/proc")
+        return "a fresh one mounts"
+
+    check = _in_child("proc", as_first_process)
+    if not check.ok:
+        raise ShadowError(check.detail, check.fix)
+    return check.detail
+
+
+def _loopback() -> str:
+    layers.enter_namespaces()
+    with setting_up(Layer.LOOPBACK):
+        interface.bring_up_loopback(catch_all=True)
+    return "comes up"
+
+
+def _landlock() -> str:
+    version = layers.check_landlock()
+    with setting_up(Layer.LANDLOCK):
+        namespaces.forbid_new_privileges()
+        landlock.restrict([])
+    with suppress(PermissionError):
+        os.listdir("/")
+        raise ShadowError("an empty Landlock ruleset denied nothing")
+    return f"ABI {version}"
+
+
+def _seccomp() -> str:
+    layers.enforce_seccomp(layers.compile_seccomp(network=True), network=True)
+    if not seccomp.answers_probe():
+        raise ShadowError("the filter was loaded, but has no effect")
+    return "the allowlist loads"
+
+
+def _jail() -> str:
+    launcher = os.path.join(places.scripts_directory(), "shadowsh")
+    with tempfile.TemporaryDirectory(prefix="shadowsh-doctor-") as project:
+        location = Location(os.path.realpath(project), "doctor")
+        pinned = {"SHADOWSH_PROJECT": project, "SHADOWSH_SESSION": location.name}
+        try:
+            result = subprocess.run(
+                [launcher, "-c", "echo ran > proof && cat proof"],
+                cwd=project,
+                env=os.environ | pinned,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+            )
+        finally:
+            spawn.stop(location.directory)
+            spawn.remove_directory(location)
+        if result.stdout.splitlines()[-1:] != [b"ran"] or os.listdir(project):
+            said = result.stderr.decode(errors="replace").strip().removeprefix("shadowsh: ")
+            message, _, hint = said.partition("\nhint: ")
+            raise ShadowError(message or "a test command failed", hint)
+    return "ran a command, and its write stayed out of the project"
+
+
+def _in_child(name: str, attempt: Callable[[], str]) -> Check:
+    """Most attempts change their process for good."""
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            try:
+                check = Check(name, True, attempt())
+            except OSError as error:
+                failure = explain(f"check the {name}", error)
+                check = Check(name, False, failure.message, failure.hint)
+            except ShadowError as error:
+                check = Check(name, False, error.message, error.hint)
+            os.write(writer, json.dumps(check).encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        report = pipe.read()
+    os.waitpid(child, 0)
+    return Check(*json.loads(report)) if report else Check(name, False, "the attempt crashed")
+
+
+def run_checks() -> list[Check]:
+    attempts = (
+        _config,
+        _state,
+        _namespaces,
+        _overlay,
+        _proc,
+        _loopback,
+        _landlock,
+        _seccomp,
+        _jail,
+    )
+    return [_in_child(attempt.__name__.lstrip("_"), attempt) for attempt in attempts]

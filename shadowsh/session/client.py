@@ -1,0 +1,116 @@
+"""Talking to a session's supervisor, and starting it if need be."""
+
+import os
+import socket
+import struct
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from shadowsh.errors import EXIT_HELD, ShadowError
+from shadowsh.linux import frames
+from shadowsh.session.locate import Location
+from shadowsh.session.request import Request, versioned
+from shadowsh.wire import Kind, decode_error
+
+_PATIENCE_SECONDS = 120
+_RETRY_SECONDS = 0.01
+
+Progress = Callable[[int, int], None]
+
+
+def session_ended() -> ShadowError:
+    return ShadowError(
+        "the session ended meanwhile", "staged changes are kept; see them with: shadow status"
+    )
+
+
+def try_connect(session_directory: str) -> socket.socket | None:
+    """None if no supervisor is listening."""
+    try:
+        directory = os.open(session_directory, os.O_PATH | os.O_DIRECTORY)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        # By descriptor, since a socket address holds only 107 bytes.
+        connection.connect(f"/proc/self/fd/{directory}/socket")
+    except (FileNotFoundError, ConnectionError):
+        connection.close()
+        return None
+    finally:
+        os.close(directory)
+    if frames.peer_of(connection)[1] != os.geteuid():
+        connection.close()
+        raise ShadowError("the session belongs to another user", "set XDG_STATE_HOME to your own")
+    return connection
+
+
+def _open(
+    location: Location, kind: int, payload: bytes, descriptors: Sequence[int] = ()
+) -> socket.socket:
+    """A connection on which the supervisor has accepted the frame."""
+    if len(payload) > frames.MAX_SIZE:
+        raise ShadowError("the request is larger than 8 MiB", "name fewer paths at a time")
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        connection = try_connect(location.directory)
+        if connection is None:
+            from shadowsh.session.spawn import try_spawn
+
+            if not try_spawn(location):
+                time.sleep(_RETRY_SECONDS)
+            continue
+        try:
+            frames.send(connection, kind, payload, descriptors)
+            answer = frames.receive(connection)
+        except ConnectionError:
+            answer = None
+        if answer and answer.kind == Kind.ACCEPTED:
+            return connection
+        connection.close()
+        if answer:
+            raise decode_error(answer.payload)
+    raise ShadowError("the session's supervisor does not answer", "shadow stop")
+
+
+def start_command(
+    location: Location, request: Request, descriptors: Sequence[int]
+) -> socket.socket:
+    request.project = os.fsencode(location.project)
+    return _open(location, Kind.RUN, request.encode(), descriptors)
+
+
+class Control:
+    """Calls the verbs of session/control.py. The supervisor stays for as long as this is open."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self._connection = _open(location, Kind.CALL, versioned(os.fsencode(location.project)))
+
+    def __enter__(self) -> "Control":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def call(self, verb: str, *, progress: Progress | None = None, **arguments: Any) -> Any:
+        """A file in the reply is an open descriptor under "file", which the caller closes."""
+        import json
+
+        try:
+            frames.send_long(self._connection, Kind.CALL, json.dumps([verb, arguments]).encode())
+        except ConnectionError:
+            raise session_ended() from None
+        while frame := frames.receive_long(self._connection):
+            if frame.kind == Kind.REPLY:
+                reply = json.loads(frame.payload)
+                return {**reply, "file": frame.descriptors[0]} if frame.descriptors else reply
+            if frame.kind != Kind.PROGRESS:
+                raise decode_error(frame.payload, EXIT_HELD if frame.kind == Kind.HELD else 1)
+            if progress:
+                progress(*struct.unpack("II", frame.payload))
+        raise session_ended()

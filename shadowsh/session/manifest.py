@@ -1,0 +1,45 @@
+"""session.json, which says whose a session's directory is."""
+
+import glob
+import json
+import os
+from typing import Any
+
+from shadowsh.errors import ShadowError
+from shadowsh.quoting import quote
+from shadowsh.session.locate import Location, sessions_directory
+
+VERSION = 1
+_LARGEST = 1 << 16
+
+
+def read_manifest(path: str) -> dict[str, Any]:
+    hint = f"restore it, or remove the directory {quote(os.path.dirname(path))} and its changes"
+    try:
+        with open(path, "rb") as file:
+            manifest = json.loads(file.read(_LARGEST))
+        version = manifest["version"]
+        if version != VERSION:
+            raise ShadowError(
+                f"{quote(path)} has version {version!r}, and this shadowsh reads version {VERSION}",
+                "upgrade shadowsh",
+            )
+        texts = {key: manifest[key] for key in ("project", "session", "backend")}
+        if not all(isinstance(text, str) and "\0" not in text for text in texts.values()):
+            raise TypeError
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise ShadowError(f"cannot read {quote(path)}: it is damaged", hint) from None
+    return dict(manifest)
+
+
+def write_manifest(location: Location, **fields: Any) -> None:
+    manifest = {"version": VERSION, "project": location.project, "session": location.name, **fields}
+    with open(f"{location.manifest}.new", "w") as file:
+        json.dump(manifest, file)
+        file.flush()
+        os.fsync(file.fileno())
+    os.rename(f"{location.manifest}.new", location.manifest)
+
+
+def manifest_paths() -> list[str]:
+    return sorted(glob.glob(f"{glob.escape(sessions_directory())}/*/*/session.json"))

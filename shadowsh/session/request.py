@@ -1,0 +1,89 @@
+"""A request to run a command. launcher/wire.h is the other half."""
+
+import os
+import struct
+from array import array
+
+from shadowsh import __version__
+
+IS_SHELL = 1
+ALLOW_NETWORK = 2
+LOGS_ITSELF = 4  # an interactive shell, whose client tells us of each command line
+
+_LENGTH = struct.Struct("I")
+_OPTIONS = struct.Struct("IiQ")
+_FIELD_COUNT = 9
+
+
+def join_strings(strings: list[bytes]) -> bytes:
+    return b"".join(string + b"\0" for string in strings)
+
+
+def split_strings(joined: bytes) -> list[bytes]:
+    return joined.split(b"\0")[:-1]
+
+
+def version_of(payload: bytes) -> str:
+    """Every version starts a request, and a call, with its own name."""
+    size = int.from_bytes(payload[: _LENGTH.size], "little")
+    return payload[_LENGTH.size : _LENGTH.size + min(size, 64)].decode("ascii", "replace")
+
+
+def versioned(payload: bytes) -> bytes:
+    return _LENGTH.pack(len(__version__)) + __version__.encode() + payload
+
+
+class Request:
+    def __init__(self) -> None:
+        self.version = __version__.encode()
+        self.flags = 0
+        self.terminal = -1
+        self.timeout_ms = 0
+        self.inherited = b""
+        self.numbers: list[int] = []  # of the descriptors, in the command
+        self.project = self.cwd = self.program = self.argv = self.environment = b""
+
+    @classmethod
+    def decode(cls, payload: bytes) -> "Request":
+        """Raises ValueError if it is not one."""
+        fields, at = [], 0
+        try:
+            for _ in range(_FIELD_COUNT):
+                (size,) = _LENGTH.unpack_from(payload, at)
+                at += _LENGTH.size + size
+                fields.append(payload[at - size : at])
+            options = _OPTIONS.unpack(fields[1])
+        except struct.error as error:
+            raise ValueError(error) from None
+        if at != len(payload):
+            raise ValueError("its fields do not add up")
+        self = cls()
+        self.version, _, self.inherited, numbers, self.project, self.cwd = fields[:6]
+        self.program, self.argv, self.environment = fields[6:]
+        self.flags, self.terminal, self.timeout_ms = options
+        self.numbers = array("i", numbers).tolist()
+        return self
+
+    def encode(self) -> bytes:
+        fields = (
+            self.version,
+            _OPTIONS.pack(self.flags, self.terminal, self.timeout_ms),
+            self.inherited,
+            array("i", self.numbers).tobytes(),
+            *(self.project, self.cwd, self.program, self.argv, self.environment),
+        )
+        return b"".join([_LENGTH.pack(len(field)) + field for field in fields])
+
+    def command_line(self) -> bytes:
+        """As a person would recognise it."""
+        words = split_strings(self.argv)
+        if self.flags & IS_SHELL:
+            options = [n for n, word in enumerate(words) if n and word.startswith(b"-")]
+            for at in options:
+                if b"c" in words[at] and not words[at].startswith(b"--"):
+                    script = next((w for w in words[at:] if not w.startswith(b"-")), None)
+                    if script is not None:
+                        return script
+        import shlex
+
+        return os.fsencode(shlex.join(map(os.fsdecode, words)))

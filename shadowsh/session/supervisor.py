@@ -1,0 +1,213 @@
+"""The supervisor: the one process that owns a session. Each client gets a thread."""
+
+import json
+import os
+import select
+import signal
+import socket
+import threading
+import time
+import traceback
+from contextlib import suppress
+
+from shadowsh import __version__, places
+from shadowsh.errors import EXIT_HELD, ShadowError
+from shadowsh.jail.config import load_config
+from shadowsh.jail.policy import hidden_in_project, present
+from shadowsh.linux import frames
+from shadowsh.linux.tree import closing
+from shadowsh.quoting import quote
+from shadowsh.session.cells import Cells
+from shadowsh.session.command import Command
+from shadowsh.session.control import Verbs
+from shadowsh.session.failures import explained
+from shadowsh.session.locate import Location
+from shadowsh.session.manifest import read_manifest, write_manifest
+from shadowsh.session.relays import in_background
+from shadowsh.session.request import Request, version_of, versioned
+from shadowsh.session.workspace import Workspace
+from shadowsh.wire import Kind, encode_error
+
+_BACKLOG = 1024
+_FAREWELL_SECONDS = 1.0
+
+
+def _identity(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, 0 if os.path.isdir(path) else status.st_ctime_ns
+
+
+class Supervisor:
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._config_file = places.config_file()
+        self._config_identity = _identity(self._config_file)
+        self._config = load_config(self._config_file)
+        self._hidden = hidden_in_project(location.project, self._config)
+        self._foundation = self._current_foundation()
+        if location.exists():
+            self._check_project(read_manifest(location.manifest)["project"])
+        self._workspace = Workspace(location, self._hidden)
+        # The count is there only while no supervisor could have made it wrong.
+        try:
+            write_manifest(location, backend="overlay")
+        except OSError:
+            if not location.exists():
+                raise
+        self._cells = Cells(location, self._config)
+
+        self._lock = threading.Lock()
+        self._clients = 0
+        self._last_active = time.monotonic()
+        self._is_stopping = False
+        self._wake = os.eventfd(0)
+        self._listener = socket.socket(socket.AF_UNIX)
+        with closing(os.open(location.directory, os.O_PATH)) as directory:
+            with suppress(FileNotFoundError):
+                os.unlink("socket", dir_fd=directory)
+            self._listener.bind(f"/proc/self/fd/{directory}/socket")
+        self._listener.listen(_BACKLOG)
+
+    def _current_foundation(self) -> object:
+        """What the mounts were built on. They are wrong once it differs."""
+        return _identity(self._location.project), self._hidden and present(self._hidden)
+
+    def _check_project(self, project: str) -> None:
+        if project != self._location.project:
+            raise ShadowError(
+                f"the session's directory belongs to another project, {quote(project)}",
+                "choose another name with --session",
+            )
+
+    def serve(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: self._ask_to_stop())
+        in_background(lambda: self._workspace.follow(self._cells.has_processes))
+        waiting = select.poll()
+        waiting.register(self._listener, select.POLLIN)
+        waiting.register(self._wake, select.POLLIN)
+        idle_seconds = self._config.idle_minutes * 60
+        while not self._is_stopping:
+            left = self._last_active + idle_seconds - time.monotonic()
+            if waiting.poll(min(max(left, 0), 86400) * 1000):
+                self._accept()
+            elif left <= 0 and not self._stop_if_idle(besides=0):
+                self._last_active = time.monotonic()
+        self._shut_down()
+
+    def _accept(self) -> None:
+        with self._lock:
+            if self._is_stopping:
+                return
+            try:
+                client, _ = self._listener.accept()
+            except OSError:  # out of descriptors, until a client leaves
+                time.sleep(0.01)
+                return
+            self._clients += 1
+        threading.Thread(target=self._attend, args=(client,), daemon=True).start()
+
+    def _ask_to_stop(self) -> None:
+        self._is_stopping = True
+        os.eventfd_write(self._wake, 1)
+
+    def _stop_if_idle(self, besides: int) -> bool:
+        with self._lock:
+            if self._clients > besides or self._cells.has_processes():
+                return False
+            self._ask_to_stop()
+            return True
+
+    def _shut_down(self) -> None:
+        self._listener.close()
+        self._cells.close()
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        while self._clients and time.monotonic() < deadline:
+            time.sleep(0.005)
+        staged = self._workspace.close()
+        with suppress(OSError):
+            os.unlink(f"{self._location.directory}/socket")
+            write_manifest(self._location, backend="overlay", staged=staged)
+
+    def _attend(self, client: socket.socket) -> None:
+        frame = None
+        try:
+            frame = frames.receive(client) if frames.peer_of(client)[1] == os.geteuid() else None
+            if frame:
+                self._dispatch(client, frame)
+        except Exception as error:
+            _send_failure(client, error)
+        finally:
+            if frame:
+                frame.close_descriptors()
+            client.close()
+            self._workspace.settle()
+            with self._lock:
+                self._clients -= 1
+                self._last_active = time.monotonic()
+            # One that was started only to look at the changes has nothing to stay for.
+            if frame and not self._cells.has_started:
+                self._stop_if_idle(besides=0)
+
+    def _dispatch(self, client: socket.socket, frame: frames.Frame) -> None:
+        if frame.kind == Kind.STOP:
+            frames.send(client, Kind.ACCEPTED)
+            client.detach()  # it closes when we exit, which is what the client waits for
+            self._ask_to_stop()
+        elif not self._is_fit_for(version_of(frame.payload)):
+            return
+        elif frame.kind == Kind.RUN:
+            request = Request.decode(frame.payload)
+            self._check_project(os.fsdecode(request.project))
+            frames.send(client, Kind.ACCEPTED)
+            with explained("run the command"):
+                Command(client, request, self._workspace).run(self._cells, frame)
+        else:
+            self._check_project(os.fsdecode(frame.payload[len(versioned(b"")) :]))
+            frames.send(client, Kind.ACCEPTED)
+            while call := frames.receive_long(client):
+                self._answer(client, *json.loads(call.payload))
+
+    def _is_fit_for(self, version: str) -> bool:
+        """If not, we are leaving, and the client starts another supervisor."""
+        if version != __version__:
+            why = f"the session is running shadowsh {__version__}, and this is {quote(version)}"
+        elif self._current_foundation() != self._foundation:
+            why = "the project, or a hidden path in it, was replaced while the session ran"
+        else:
+            is_outdated = _identity(self._config_file) != self._config_identity
+            return not (self._is_stopping or (is_outdated and self._stop_if_idle(besides=1)))
+        if self._stop_if_idle(besides=1):
+            return False
+        raise ShadowError(why, "shadow stop")
+
+    def _answer(self, client: socket.socket, verb: str, arguments: dict[str, object]) -> None:
+        try:
+            with explained(verb), self._workspace.turn() as staging:
+                reply = getattr(Verbs(staging, client), verb)(**arguments)
+        except Exception as error:
+            _send_failure(client, error)
+            return
+        descriptors = [reply.pop("file")] if "file" in reply else []
+        try:
+            frames.send_long(client, Kind.REPLY, json.dumps(reply).encode(), descriptors)
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+
+def _send_failure(client: socket.socket, error: Exception) -> None:
+    if isinstance(error, ConnectionError):
+        return
+    if not isinstance(error, ShadowError):
+        with suppress(OSError):
+            traceback.print_exception(error)
+        error = ShadowError(
+            f"internal error: {error!r}", "please report it, with the session's supervisor.log"
+        )
+    with suppress(OSError):
+        kind = Kind.HELD if error.exit_code == EXIT_HELD else Kind.FAILED
+        frames.send(client, kind, encode_error(error))

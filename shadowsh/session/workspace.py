@@ -1,0 +1,76 @@
+"""The session's staged changes, shared by the supervisor's threads, who take turns."""
+
+import select
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from shadowsh.apply.recover import recover_project, recover_view
+from shadowsh.changes.commandlog import CommandLog
+from shadowsh.changes.staging import Staging
+from shadowsh.errors import ShadowError
+from shadowsh.session.failures import explained
+from shadowsh.session.locate import Location
+
+_SETTLE_SECONDS = 0.03
+_REST_FACTOR = 8  # so following a busy build takes at most a ninth of a core
+
+
+class Workspace:
+    def __init__(self, location: Location, hidden: Iterable[str]) -> None:
+        self._lock = threading.Lock()
+        self._staging = Staging(location.project, location.directory, hidden)
+        self.commands = CommandLog(self._staging)
+        with explained("revert an interrupted apply"):
+            recover_project(self._staging)
+        self._staging.start()
+        recover_view(self._staging)
+        self._may_be_interrupted = False
+
+    @contextmanager
+    def turn(self) -> Iterator[Staging]:
+        with self._lock:
+            if self._may_be_interrupted:
+                with explained("revert an interrupted apply"):
+                    recover_project(self._staging)
+                    recover_view(self._staging)
+            self._may_be_interrupted = True
+            self.commands.settle()
+            yield self._staging
+            self._may_be_interrupted = False
+
+    def settle(self) -> None:
+        """A failure here is met again, and reported, at the next turn."""
+        with suppress(ShadowError), explained("record changes"), self.turn():
+            pass
+
+    def follow(self, is_in_use: Callable[[], bool]) -> None:
+        """Keep up with both sides between commands, for shells and servers that go on running."""
+        recorder = self._staging.recorder
+        while True:
+            waiting = select.poll()
+            for watcher in (recorder.host_watcher, recorder.upper_watcher):
+                if watcher.descriptor is not None:
+                    waiting.register(watcher.descriptor, select.POLLIN)
+            waiting.poll()
+            time.sleep(_SETTLE_SECONDS)
+            spent = time.thread_time()
+            try:
+                with explained("record changes"), self.turn() as staging:
+                    if is_in_use() or recorder.upper_watcher.peek():
+                        staging.sync()
+                    else:
+                        recorder.host_watcher.peek()
+            except ShadowError:
+                time.sleep(1)
+            time.sleep((time.thread_time() - spent) * _REST_FACTOR)
+
+    def close(self) -> int:
+        """Returns how many changes are staged. No one gets another turn."""
+        with suppress(ShadowError), explained("record changes"), self.turn() as staging:
+            staging.sync(thorough=True)
+            self.commands.log_strays()
+        self._lock.acquire()
+        self._staging.close()
+        return len(self._staging.ledger.changed)

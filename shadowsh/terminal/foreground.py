@@ -1,0 +1,130 @@
+"""Standing in for a command that runs in the jail: its signals, its stops and its terminal."""
+
+import os
+import select
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from shadowsh.errors import EXIT_TIMED_OUT
+from shadowsh.linux import frames
+from shadowsh.session.client import session_ended
+from shadowsh.terminal.relay import TerminalRelay
+from shadowsh.wire import Kind, decode_error
+
+_NOT_FORWARDED = {
+    *(signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ),
+    *(signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTTIN, signal.SIGTTOU),
+}
+
+
+@contextmanager
+def _catching_signals() -> Iterator[int]:
+    """A pipe that gets each signal's number."""
+    reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    caught = signal.valid_signals() - _NOT_FORWARDED
+    before = {number: signal.signal(number, lambda *_: None) for number in caught}
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    try:
+        yield reader
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(-1)
+        os.close(reader)
+        os.close(writer)
+
+
+def take_default_action(number: int) -> None:
+    is_catchable = number not in (signal.SIGKILL, signal.SIGSTOP)
+    handler = signal.signal(number, signal.SIG_DFL) if is_catchable else None
+    signal.raise_signal(number)
+    if is_catchable:
+        signal.signal(number, handler)
+
+
+def _let_go_of(descriptors: list[int]) -> None:
+    """Whoever is at the other end of a pipe must see it close when the command closes it."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in descriptors:
+        os.dup2(null, descriptor)
+    os.close(null)
+
+
+class Foreground:
+    def __init__(self, connection: socket.socket, descriptors: list[int], program: str) -> None:
+        self._connection = connection
+        self._program = program
+        self._terminals = [each for each in sorted(descriptors) if os.isatty(each)]
+        _let_go_of([each for each in descriptors if each != 2 and each not in self._terminals])
+        self._relay: TerminalRelay | None = None
+
+    def wait(self) -> int:
+        """Returns the command's wait status."""
+        with _catching_signals() as signals:
+            try:
+                while (status := self._step(signals)) is None:
+                    pass
+            finally:
+                if self._relay:
+                    self._relay.drain()
+                    self._relay.close()
+        return status
+
+    def _step(self, signals: int) -> int | None:
+        relay = self._relay
+        waiting = select.poll()
+        wanted = {self._connection.fileno(): select.POLLIN, signals: select.POLLIN}
+        for descriptor, events in (wanted | relay.wanted() if relay else wanted).items():
+            waiting.register(descriptor, events)
+        ready = dict(waiting.poll(relay.patience_ms if relay else None))
+        if signals in ready:
+            for number in os.read(signals, 256):
+                self._on_signal(number)
+        if relay:
+            was_up = not relay.has_hung_up
+            relay.carry(ready)
+            if was_up and relay.has_hung_up:
+                self._forward(signal.SIGHUP)
+        return self._on_frame() if self._connection.fileno() in ready else None
+
+    def _forward(self, number: int) -> None:
+        with suppress(ConnectionError):
+            frames.send_number(self._connection, Kind.SIGNAL, number)
+
+    def _on_signal(self, number: int) -> None:
+        if self._relay and number in (signal.SIGWINCH, signal.SIGCONT):
+            self._relay.adjust()
+            self._relay.resize()
+        if not (self._relay and number == signal.SIGWINCH):
+            self._forward(number)
+
+    def _on_frame(self) -> int | None:
+        frame = frames.receive(self._connection)
+        if frame is None:
+            raise session_ended()
+        if frame.kind == Kind.EXITED:
+            return frame.number
+        if frame.kind == Kind.TIMED_OUT:
+            return EXIT_TIMED_OUT << 8
+        if frame.kind == Kind.HANDLES:
+            self._relay = TerminalRelay(frame.descriptors[0], self._terminals)
+            frames.send(self._connection, Kind.ACCEPTED)
+        elif frame.kind == Kind.NOTICE:
+            with suppress(OSError):
+                os.write(2, b"%b: %b\n" % (self._program.encode(), frame.payload))
+        elif frame.kind == Kind.STOPPED:
+            self._stop(frame.number)
+        else:
+            raise decode_error(frame.payload)
+        return None
+
+    def _stop(self, number: int) -> None:
+        if self._relay:
+            self._relay.drain()
+            self._relay.restore()
+        take_default_action(number)
+        # The kernel skips the stop where no shell could end it, and then no SIGCONT comes.
+        self._on_signal(signal.SIGCONT)

@@ -1,0 +1,148 @@
+"""Joining the person's terminal to the PTY that a command has in the jail."""
+
+import fcntl
+import os
+import select
+import termios
+import tty
+from contextlib import suppress
+from typing import Any
+
+_CHUNK = 1 << 16
+_MOST_PENDING = 1 << 20
+_MOST_DRAINED = 1 << 20  # a background job may never stop writing
+_LOCAL_FLAGS, _CHARACTERS = 3, 6
+_EXTERNAL = 0o200000  # EXTPROC: the other end does the echoing and the line editing
+_ORDINARY = termios.ICANON | termios.ECHO
+_GLANCE_MS = 100
+
+
+def _can(descriptor: int, access: int) -> bool:
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE in (access, os.O_RDWR)
+
+
+class TerminalRelay:
+    """When the command has the terminal to itself, that is made raw, and the jail's PTY does
+    all the work. In a pipeline the terminal may be a pager's too, so there it is left as it is
+    until the command asks for single keys or for no echo."""
+
+    def __init__(self, master: int, terminals: list[int]) -> None:
+        self.master = master
+        os.set_blocking(master, False)
+        self._terminal = terminals[0]
+        self.keyboard = next((each for each in terminals if _can(each, os.O_RDONLY)), None)
+        self.screen = next((each for each in terminals if each and _can(each, os.O_WRONLY)), 0)
+        self._is_exclusive = {0, 1} <= set(terminals)
+        self._saved: list[Any] | None = None  # while the terminal is raw
+        self._pending = bytearray()
+        self._is_open = True
+        self._is_listening = False
+        self.has_hung_up = False
+        self.adjust()
+
+    def _is_foreground(self) -> bool:
+        try:
+            return os.tcgetpgrp(self._terminal) == os.getpgrp()
+        except OSError:
+            return True  # not our controlling terminal, so there is no job control
+
+    def adjust(self) -> None:
+        with suppress(termios.error):
+            inner = termios.tcgetattr(self.master)
+            flags = inner[_LOCAL_FLAGS]
+            is_foreground = self._is_foreground() and self.keyboard is not None
+            wants_raw = is_foreground and (self._is_exclusive or flags & _ORDINARY != _ORDINARY)
+            if not wants_raw:
+                self.restore()
+            elif self._saved is None:
+                self._saved = termios.tcgetattr(self._terminal)
+                tty.setraw(self._terminal, termios.TCSANOW)
+            inner[_LOCAL_FLAGS] = flags & ~_EXTERNAL if wants_raw else flags | _EXTERNAL
+            if inner[_LOCAL_FLAGS] != flags:
+                termios.tcsetattr(self.master, termios.TCSANOW, inner)
+            self._is_listening = is_foreground and (wants_raw or self._is_line_by_line())
+
+    def _is_line_by_line(self) -> bool:
+        return bool(termios.tcgetattr(self._terminal)[_LOCAL_FLAGS] & termios.ICANON)
+
+    def restore(self) -> None:
+        saved, self._saved = self._saved, None
+        if saved and self._is_foreground():
+            with suppress(termios.error):
+                termios.tcsetattr(self._terminal, termios.TCSANOW, saved)
+
+    def resize(self) -> None:
+        with suppress(OSError):
+            size = fcntl.ioctl(self._terminal, termios.TIOCGWINSZ, bytes(8))
+            fcntl.ioctl(self.master, termios.TIOCSWINSZ, size)
+
+    @property
+    def patience_ms(self) -> int | None:
+        """How long until `carry` must look at the modes again."""
+        return None if self._is_exclusive and self._saved else _GLANCE_MS
+
+    def wanted(self) -> dict[int, int]:
+        """What to poll for."""
+        if not self._is_open:
+            return {}
+        events = {self.master: select.POLLIN | (select.POLLOUT if self._pending else 0)}
+        has_room = len(self._pending) < _MOST_PENDING
+        if self.keyboard is not None and self._is_listening and has_room and not self.has_hung_up:
+            events[self.keyboard] = select.POLLIN
+        return events
+
+    def carry(self, ready: dict[int, int]) -> None:
+        if self.patience_ms:
+            self.adjust()
+        if self.keyboard in ready and self.keyboard is not None and self._is_listening:
+            self._read_keys(self.keyboard, ready[self.keyboard])
+        if self._pending:
+            with suppress(OSError):
+                del self._pending[: os.write(self.master, self._pending[:_CHUNK])]
+        if ready.get(self.master, 0) & ~select.POLLOUT:
+            self._show_output()
+
+    def _read_keys(self, keyboard: int, events: int) -> None:
+        try:
+            keys = os.read(keyboard, _CHUNK)
+        except BlockingIOError:
+            return
+        except OSError:
+            keys, events = b"", select.POLLHUP
+        if keys:
+            self._pending += keys
+        elif events & select.POLLHUP:
+            self.has_hung_up = True
+        else:
+            self._pending += termios.tcgetattr(self.master)[_CHARACTERS][termios.VEOF]
+
+    def _show_output(self) -> int:
+        try:
+            output = os.read(self.master, _CHUNK)
+        except BlockingIOError:
+            return 0
+        except OSError:
+            output = b""
+        self._is_open = bool(output)
+        # Both terminals would add a carriage return.
+        self.write(output if self._saved else output.replace(b"\r\n", b"\n"))
+        return len(output)
+
+    def write(self, output: bytes) -> None:
+        rest = memoryview(output)
+        while rest and not self.has_hung_up:
+            try:
+                rest = rest[os.write(self.screen, rest) :]
+            except BlockingIOError:
+                select.select([], [self.screen], [])
+            except OSError:
+                self.has_hung_up = True
+
+    def drain(self) -> None:
+        left = _MOST_DRAINED
+        while left > 0 and (shown := self._show_output()):
+            left -= shown
+
+    def close(self) -> None:
+        self.restore()
+        os.close(self.master)

@@ -1,0 +1,130 @@
+"""A list of changes in a few lines. What can do harm comes first, and is never left out."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from shadowsh.quoting import counted, quote
+from shadowsh.terminal import style
+from shadowsh.terminal.style import Style
+
+Change = dict[str, Any]  # as in `status --json`
+
+_COLOURS = {
+    "conflict": style.MAGENTA,
+    "sensitive": style.YELLOW,
+    "deleted": style.RED,
+    "added": style.GREEN,
+    "modified": style.CYAN,
+    "renamed": style.CYAN,
+}
+_LARGEST_UNFOLDED_DELETION = 8
+_LABEL_WIDTH = 9
+
+
+class Line(NamedTuple):
+    label: str
+    text: str
+    note: str = ""
+    changes: int = 1
+
+    def render(self, paint: Style) -> str:
+        label = paint(self.label.ljust(_LABEL_WIDTH), _COLOURS.get(self.label, style.DIM))
+        return f"  {label} {self.text}" + (f"  {paint(self.note, style.DIM)}" if self.note else "")
+
+
+def shown_path(change: Change) -> str:
+    return quote(change["path"] + ("/" if change["type"] == "directory" else ""))
+
+
+def _line(change: Change) -> Line:
+    text = shown_path(change)
+    if "conflict" in change["flags"]:
+        return Line("conflict", text, f"{change['kind']} here, and changed in the project")
+    if "sensitive" in change["flags"]:
+        return Line("sensitive", text, f"{change['kind']}; it {change['reason']}")
+    if "old_type" in change:
+        note = f"{change['old_type']} -> {change['type']}"
+    elif "mode" in change:
+        note = f"mode {change['old_mode']} -> {change['mode']}"
+    else:
+        note = change["type"] if change["type"] in ("symlink", "special") else ""
+    return Line(change["kind"], text, note)
+
+
+def _deletions(changes: list[Change]) -> Iterator[Line]:
+    """A directory that goes with much in it is one line."""
+    directories = {change["path"] for change in changes if change["type"] == "directory"}
+    groups: dict[str, list[Change]] = {}
+    for change in changes:
+        top = change["path"]
+        while (parent := top.rpartition("/")[0]) in directories:
+            top = parent
+        groups.setdefault(top, []).append(change)
+    for top, group in groups.items():
+        if len(group) <= _LARGEST_UNFOLDED_DELETION:
+            yield from map(_line, group)
+        else:
+            files = counted(sum(change["type"] != "directory" for change in group), "file")
+            yield Line("deleted", quote(top + "/"), f"with {files}", len(group))
+
+
+def _some(names: list[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def _within(room: int | None, lines: list[Line], label: str, noun: str) -> list[Line]:
+    """What does not fit becomes one line with its count."""
+    if room is None or len(lines) <= room:
+        return lines
+    lines = sorted(lines, key=lambda line: -line.changes)
+    rest = lines[room - 1 :]
+    count = sum(line.changes for line in rest)
+    more = counted(count, f"more {noun}" if room > 1 else noun)
+    return [*lines[: room - 1], Line(label, more, _some([line.text for line in rest]), count)]
+
+
+def _folded(label: str, tops: Counter[str]) -> list[Line]:
+    names = [quote(top) for top, _ in tops.most_common()]
+    return [Line(label, _some(names), counted(tops.total(), "change"))] if tops else []
+
+
+def _top(change: Change) -> str:
+    first, slash, _ = change["path"].partition("/")
+    return str(first + (slash or "/" * (change["type"] == "directory")))
+
+
+def lines_for(changes: list[Change], room: int | None = None) -> list[Line]:
+    """`room` is how many lines each sort of change may take."""
+    sorts: dict[str, list[Change]] = {}
+    for change in changes:
+        flags = change["flags"]
+        sort = next((flag for flag in ("conflict", "sensitive", "git") if flag in flags), "")
+        if not sort or (sort == "git" and change["path"] == change["repository"]):
+            is_deletion = change["kind"] == "deleted"
+            sort = "deleted" if is_deletion else sort or ("ignored" if "ignored" in flags else "")
+        sorts.setdefault(sort, []).append(change)
+
+    def of(sort: str) -> list[Change]:
+        return sorts.get(sort, [])
+
+    return [
+        *_within(room, [*map(_line, of("conflict"))], "conflict", "path"),
+        *_within(room, [*map(_line, of("sensitive"))], "sensitive", "path"),
+        *_within(room, [*_deletions(of("deleted"))], "deleted", "path"),
+        *_within(room, [*map(_line, of(""))], "and", "change"),
+        *_folded("git", Counter(change["repository"] + "/" for change in of("git"))),
+        *_folded("ignored", Counter(map(_top, of("ignored")))),
+    ]
+
+
+def render(changes: list[Change], paint: Style, room: int | None = None) -> str:
+    return "".join(line.render(paint) + "\n" for line in lines_for(changes, room))
+
+
+def after_command(report: dict[str, Any], paint: Style) -> str:
+    """What a command changed, and the session's total."""
+    total = (
+        f"{counted(report['staged'], 'change')} staged" if report["staged"] else "nothing staged"
+    )
+    return render(report["changes"], paint, room=6) + paint(f"shadow: {total}", style.BOLD) + "\n"

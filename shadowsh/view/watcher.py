@@ -1,0 +1,112 @@
+"""Which paths of a tree have changed, as inotify tells it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from shadowsh.linux import inotify
+from shadowsh.linux.tree import ROOT, Tree, ancestors, join
+
+_CAME = inotify.CREATE | inotify.MOVED_TO
+_WENT = inotify.DELETE | inotify.MOVED_FROM
+_MASK = _CAME | _WENT | inotify.MODIFY | inotify.ATTRIBUTES | inotify.CLOSE_WRITE
+# The person's editor needs watches too, and the limit is per user.
+_SHARE_OF_LIMIT = 3
+
+
+@dataclass
+class Events:
+    paths: set[bytes] = field(default_factory=set)
+    trees: set[bytes] = field(default_factory=set)  # directories that came or went
+    lost: bool = False  # anything else may have changed too
+
+    def __bool__(self) -> bool:
+        return self.lost or bool(self.paths)
+
+    def concern(self, path: bytes) -> bool:
+        return path in self.paths or (
+            bool(self.trees) and not self.trees.isdisjoint(ancestors(path))
+        )
+
+
+class Watcher:
+    def __init__(self, tree: Tree, is_excluded: Callable[[bytes], bool]) -> None:
+        self._tree = tree
+        self._is_excluded = is_excluded
+        self._directories: dict[int, bytes] = {}
+        self._most = inotify.watch_limit() // _SHARE_OF_LIMIT
+        self._events = Events()
+        try:
+            self._inotify: inotify.Inotify | None = inotify.Inotify()
+        except OSError:
+            self._inotify = None
+
+    @property
+    def descriptor(self) -> int | None:
+        """Readable when there is news. None once we have run out of watches."""
+        return self._inotify.fileno() if self._inotify else None
+
+    def walk(self, top: bytes = ROOT) -> list[bytes]:
+        """Everything below `top`, which is watched from now on."""
+        return [path for path in self._tree.walk(top, self._enter) if not self._is_excluded(path)]
+
+    def _enter(self, directory: bytes, opened: int) -> bool:
+        if self._is_excluded(directory):
+            return False
+        if self._inotify:
+            try:
+                self._directories[self._inotify.watch(opened, _MASK)] = directory
+                has_room = len(self._directories) <= self._most
+            except OSError:
+                has_room = False
+            if not has_room:
+                self._inotify.close()
+                self._inotify = None
+        return True
+
+    def peek(self) -> Events:
+        """All that has happened since the last `take`."""
+        if self._inotify:
+            self._read(self._inotify)
+        self._events.lost |= self._inotify is None
+        return self._events
+
+    def take(self) -> Events:
+        events = self.peek()
+        if events:
+            self._events = Events()
+        return events if events else Events()
+
+    def _read(self, source: inotify.Inotify) -> None:
+        came: set[bytes] = set()
+        moved: set[bytes] = set()
+        for watch, mask, name in source.events():
+            directory = self._directories.get(watch)
+            if mask & inotify.OVERFLOW:
+                self._events.lost = True
+            elif mask & inotify.WATCH_GONE:
+                self._directories.pop(watch, None)
+            elif directory is not None:
+                path = join(directory, name) if name else directory
+                if self._is_excluded(path):
+                    continue
+                self._events.paths.add(path)
+                if mask & inotify.IS_DIRECTORY and mask & (_CAME | _WENT):
+                    self._events.trees.add(path)
+                    if mask & _CAME:
+                        came.add(path)
+                    elif mask & inotify.MOVED_FROM:
+                        moved.add(path)
+        if moved:
+            self._unwatch(source, moved)
+        arrived = came | moved  # another directory may have taken a moved one's place
+        for path in arrived:
+            if arrived.isdisjoint(ancestors(path)):
+                self._events.paths.update(self.walk(path))
+
+    def _unwatch(self, source: inotify.Inotify, tops: set[bytes]) -> None:
+        """A watch follows its directory, and would go on reporting under the old name."""
+        prefixes = tuple(top + b"/" for top in tops)
+        for watch, directory in list(self._directories.items()):
+            if directory in tops or directory.startswith(prefixes):
+                source.unwatch(watch)
+                del self._directories[watch]
