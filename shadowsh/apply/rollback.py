@@ -69,6 +69,8 @@ def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Opera
                 ledger.put(step.path, Row(base, row.staged, True, is_conflict, row.covers))
             elif any((r := ledger.rows.get(above)) and r.covers for above in ancestors(step.path)):
                 ledger.put(step.path, Row(base, None, True, step.conflict))
+        passed = (step.path for step in operation.steps if step.path not in ledger.rows)
+        ledger.write_fact("to_restage", b"\0".join(passed))
         staging.history.set_state(rollback.applied.id, State.REVERTED)
         staging.history.set_state(operation.id, State.RESTAGING if operation.steps else State.DONE)
 
@@ -81,11 +83,11 @@ def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Opera
 
 
 def finish_rollback(staging: Staging, operation: Operation) -> None:
-    """Stage what the view was only passing through from the project."""
-    had_rows = {step.path for step in operation.steps if step.path in staging.ledger.changed}
-    staging.recorder.examine(had_rows)
+    """Stage what the view was only passing through from the project. Safe to repeat."""
+    passed = set(staging.ledger.fact("to_restage").split(b"\0"))
+    staging.recorder.examine(step.path for step in operation.steps if step.path not in passed)
     staging.sync()
-    write_view(staging, [step.reversed() for step in operation.steps if step.path not in had_rows])
+    write_view(staging, [step.reversed() for step in operation.steps if step.path in passed])
     staging.recorder.previous.clear()
     with staging.transaction():
         staging.history.set_state(operation.id, State.DONE)

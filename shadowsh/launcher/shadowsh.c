@@ -140,7 +140,6 @@ static _Noreturn void end_as(int status) {
 static _Noreturn void follow_command(int connection) {
     sigset_t all;
     sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, NULL);
     struct pollfd sources[] = {{.fd = connection, .events = POLLIN},
                                {.fd = signalfd(-1, &all, SFD_CLOEXEC), .events = POLLIN}};
     for (;;) {
@@ -171,6 +170,10 @@ static _Noreturn void follow_command(int connection) {
 
 /* Returns only if the supervisor did not take the command, which then has not run. */
 static void try_supervisor(int connection, struct bytes request, const struct descriptors *passed) {
+    /* From here on a signal is the command's, and waits until we can forward it. */
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
     struct frame answer;
     if (send_frame(connection, KIND_RUN, request, passed->numbers, passed->count) &&
         receive_frame(connection, &answer)) {
@@ -183,6 +186,7 @@ static void try_supervisor(int connection, struct bytes request, const struct de
         follow_command(connection);
     }
     close(connection);
+    sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 static struct bytes text(const char *string) {

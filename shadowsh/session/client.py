@@ -1,6 +1,7 @@
 """Talking to a session's supervisor, and starting it if need be."""
 
 import os
+import signal
 import socket
 import struct
 import time
@@ -52,6 +53,7 @@ def _open(
     """A connection on which the supervisor has accepted the frame."""
     if len(payload) > frames.MAX_SIZE:
         raise ShadowError("the request is larger than 8 MiB", "name fewer paths at a time")
+    held_signals = signal.valid_signals() if kind == Kind.RUN else ()
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         connection = try_connect(location.directory)
@@ -61,6 +63,8 @@ def _open(
             if not try_spawn(location):
                 time.sleep(_RETRY_SECONDS)
             continue
+        # From here on a signal is the command's, and waits until the caller can forward it.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, held_signals)
         try:
             frames.send(connection, kind, payload, descriptors)
             answer = frames.receive(connection)
@@ -68,6 +72,7 @@ def _open(
             answer = None
         if answer and answer.kind == Kind.ACCEPTED:
             return connection
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
         connection.close()
         if answer:
             raise decode_error(answer.payload)
@@ -77,6 +82,7 @@ def _open(
 def start_command(
     location: Location, request: Request, descriptors: Sequence[int]
 ) -> socket.socket:
+    """Returns with every signal blocked in this thread."""
     request.project = os.fsencode(location.project)
     return _open(location, Kind.RUN, request.encode(), descriptors)
 

@@ -18,10 +18,16 @@ from shadowsh.wire import Kind, decode_error
 
 READY = b"ready"
 _STOP_SECONDS = 120
+_LONGEST_STATE_PATH = 390  # SQLite opens no path over 512 bytes
 
 
 def make_state_directory(*below: str) -> None:
     state = places.state_directory()
+    if len(os.fsencode(os.path.realpath(state))) > _LONGEST_STATE_PATH:
+        raise ShadowError(
+            f"the state directory's path is longer than {_LONGEST_STATE_PATH} bytes",
+            "set XDG_STATE_HOME to a shorter one",
+        )
     try:
         os.makedirs(state, 0o700, exist_ok=True)
         if os.stat(state).st_uid != os.geteuid():

@@ -1,0 +1,42 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shadowsh.changes import linediff
+
+lines = st.lists(st.sampled_from("abcdef"), max_size=30)
+
+
+def patched(old, new):
+    result = list(old)
+    for edit in reversed(linediff.edits(old, new)):
+        result[edit.old_start : edit.old_end] = new[edit.new_start : edit.new_end]
+    return result
+
+
+@given(lines, lines)
+def test_edits_lead_from_old_to_new(old, new):
+    assert patched(old, new) == new
+
+
+def test_a_long_text_still_gets_small_edits():
+    old = list(range(100_000))
+    new = [-1 if line % 10_000 == 5 else line for line in old]
+    assert len(linediff.edits(old, new)) == 10
+    assert patched(old, new) == new
+
+
+def test_the_patch_is_what_git_prints(box):
+    box.write({"text": "".join(f"{n}\n" for n in range(40)), "gone": "bye", "a b": "1\n"})
+    box.commit_all()
+    box.jail("sed -i '2d; 9s/.*/x/; 30a y' text; rm gone; echo 2 >> 'a b'; chmod +x 'a b'")
+    assert box.shadow("diff").stdout == box.jail("git diff").stdout
+    assert box.shadow("diff", "text").stdout == box.jail("git diff text").stdout
+    assert box.shadow("diff", "--stat").stdout == box.jail("git diff --stat").stdout
+
+
+def test_what_a_patch_cannot_hold_is_told_first(box):
+    box.commit_all()
+    box.jail("mkdir empty; mkfifo pipe; truncate -s 1G huge; git commit -q --allow-empty -m x")
+    told = box.shadow("diff").stdout.splitlines()
+    assert all(line.startswith("# ") for line in told)
+    assert {line.split(":")[0] for line in told} == {"# empty", "# pipe", "# huge", "# .git"}

@@ -1,0 +1,217 @@
+"""A throw-away home and project, and ways to drive the installed programs in them."""
+
+import ast
+import inspect
+import json
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import sysconfig
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pexpect
+
+import shadowsh
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+PYTHON = sys.executable
+PATIENCE = 60
+
+
+def snapshot(root, skip=()):
+    """Every entry below `root`, with its type, mode and content."""
+    found = {}
+    for directory, directories, files in os.walk(os.fsencode(root)):
+        directories[:] = [name for name in directories if os.fsdecode(name) not in skip]
+        for name in directories + files:
+            path = os.path.join(directory, name)
+            mode = os.lstat(path).st_mode
+            content = os.readlink(path) if stat.S_ISLNK(mode) else None
+            if stat.S_ISREG(mode) and mode & stat.S_IRUSR:
+                with open(path, "rb") as file:
+                    content = file.read()
+            found[os.fsdecode(os.path.relpath(path, os.fsencode(root)))] = (oct(mode), content)
+    return found
+
+
+def write_files(root, files):
+    for name, content in files.items():
+        path = Path(root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def remove_tree(path):
+    subprocess.run(["chmod", "-R", "u+rwX", path], check=True)
+    subprocess.run(["rm", "-rf", path], check=True)
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return result
+
+
+def processes_with(word):
+    """The pids of live processes that have `word` among their arguments."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.fsencode(word) in (entry / "cmdline").read_bytes().split(b"\0"):
+                found.append(int(entry.name))
+    return found
+
+
+def unique_seconds():
+    """An argument for `sleep` by which the process can be found."""
+    return f"100.{int.from_bytes(os.urandom(4)):010}"
+
+
+class Sandbox:
+    def __init__(self, root, project_name="project"):
+        self.root = Path(root).resolve()
+        self.home = self.root / "home"
+        self.project = self.home / project_name
+        self.project.mkdir(parents=True)
+        self.state = self.home / ".local/state/shadowsh"
+        self.scripts = SCRIPTS
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": f"{SCRIPTS}:/usr/local/bin:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "TERM": "xterm",
+        }
+        write_files(self.home, {".gitconfig": "[user]\nname = Test\nemail = test@example.com\n"})
+
+    def close(self):
+        self.shadow("stop", "--all", cwd="/")
+        for log in self.root.glob("home/.local/state/shadowsh/sessions/*/*/supervisor.log"):
+            assert "Traceback" not in (text := log.read_text()), text
+        remove_tree(self.root)
+
+    def _options(self, options):
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("stdout", subprocess.PIPE)
+        options.setdefault("stderr", subprocess.PIPE)
+        if options.setdefault("text", True):
+            options["errors"] = "surrogateescape"
+        options["env"] = self.env | options.get("env", {})
+        return {"cwd": self.project} | options
+
+    def execute(self, *argv, code=0, **options):
+        """`code` is the exit code to insist on; None for any."""
+        result = subprocess.run(argv, timeout=PATIENCE, **self._options(options))
+        assert code in (None, result.returncode), result
+        assert "Traceback" not in str(result.stderr) or "shadowsh/" not in str(result.stderr)
+        return result
+
+    def shadow(self, *arguments, **options):
+        return self.execute(self.scripts / "shadow", *arguments, **options)
+
+    def jail(self, script, **options):
+        return self.execute(self.scripts / "shadowsh", "-c", script, **options)
+
+    def host(self, script, **options):
+        return self.execute("bash", "-c", script, **options)
+
+    @contextmanager
+    def started(self, *argv, **options):
+        with subprocess.Popen(argv, **self._options(options)) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    @contextmanager
+    def terminal(self, *argv, env=None, size=(24, 100), **options):
+        child = pexpect.spawn(
+            str(argv[0]),
+            [str(word) for word in argv[1:]],
+            cwd=self.project,
+            env=self.env | (env or {}),
+            dimensions=size,
+            timeout=30,
+            **options,
+        )
+        child.delaybeforesend = None
+        try:
+            yield child
+        finally:
+            child.close(force=True)
+
+    def write(self, files):
+        write_files(self.project, files)
+
+    def read(self, name):
+        return (self.project / name).read_text()
+
+    def configure(self, text):
+        write_files(self.home, {".config/shadowsh/config.toml": text})
+
+    def commit_all(self):
+        self.host("git init -q -b main && git add -A && git commit -q --allow-empty -m first")
+
+    def json(self, *arguments, **options):
+        return json.loads(self.shadow(*arguments, "--json", **options).stdout)
+
+    def changes(self):
+        return {change["path"]: change for change in self.json("status")["changes"]}
+
+    def kinds(self):
+        return {path: change["kind"] for path, change in self.changes().items()}
+
+    def apply(self, *arguments, **options):
+        return self.shadow("apply", "--yes", *(arguments or ["--all"]), **options)
+
+    def view(self):
+        """A snapshot of the project as the jail sees it."""
+        script = f"import os, stat\n{inspect.getsource(snapshot)}\nprint(ascii(snapshot('.')))"
+        shown = self.execute(self.scripts / "shadowsh", "-c", '"$0" -Ic "$1"', PYTHON, script)
+        return ast.literal_eval(shown.stdout)
+
+    def copy_of_project(self):
+        copy = self.root / f"copy-{os.urandom(4).hex()}"
+        subprocess.run(["cp", "-a", self.project, copy], check=True)
+        return copy
+
+    @property
+    def session(self):
+        (only,) = self.json("sessions")["sessions"]
+        return only
+
+    def kill_supervisor(self):
+        pid = self.session["pid"]
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: pid not in processes_with("shadowsh.session.daemon"))
+
+    def use_altered_install(self, additions):
+        """From now on, run a copy of the package with code added to the end of some modules."""
+        venv = self.root / f"altered-{os.urandom(4).hex()}"
+        subprocess.run([PYTHON, "-m", "venv", "--without-pip", venv], check=True)
+        (packages,) = venv.glob("lib/*/site-packages")
+        shutil.copytree(Path(shadowsh.__file__).parent, packages / "shadowsh")
+        (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+        for module, code in additions.items():
+            path = packages / "shadowsh" / module
+            start, guard, end = path.read_text().partition('if __name__ == "__main__":')
+            path.write_text(f"{start}\n{code}\n{guard}{end}")
+        self.scripts = venv / "bin"
+        shutil.copy(SCRIPTS / "shadowsh", self.scripts)
+        entry = "import sys\nfrom shadowsh.cli.main import main\nsys.exit(main())\n"
+        (self.scripts / "shadow").write_text(f"#!{self.scripts}/python\n{entry}")
+        (self.scripts / "shadow").chmod(0o755)
+
+
+def assert_cause_and_hint(result, *words):
+    cause, hint = result.stderr.splitlines()
+    assert cause.startswith(("shadow: ", "shadowsh: ")) and hint.startswith("hint: ")
+    for word in words:
+        assert word in result.stderr
