@@ -9,6 +9,7 @@ from shadowsh.changes.entry import is_directory
 from shadowsh.changes.files import equal
 from shadowsh.changes.history import Operation, State, Step
 from shadowsh.changes.ledger import Row
+from shadowsh.changes.listing import is_unedited
 from shadowsh.changes.staging import Staging
 from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.linux.tree import ROOT, ancestors, join, split
@@ -34,7 +35,7 @@ def plan_rollback(staging: Staging) -> Rollback | None:
         path = step.path
         if equal(path, (host, step.before), (host, now)):
             continue
-        if not equal(path, (host, step.after), (host, now)):
+        if not is_unedited(staging, path, step.after, now):
             edited.append(path)
             continue
         held = [] if is_directory(step.before) else host.tree.names(path)
@@ -42,7 +43,7 @@ def plan_rollback(staging: Staging) -> Rollback | None:
             # A directory that the apply made can stay for what has been put in it since.
             edited += later if step.before else []
             continue
-        steps[path] = Step(path, now, step.before, step.conflict)
+        steps[path] = Step(path, staging.store.capture(host, path, now), step.before, step.conflict)
     for path, step in steps.items():
         parent = split(path)[0]
         stands = steps[parent].after if parent in steps else host.entry(parent)

@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from shadowsh.changes.entry import Entry, is_directory, is_untouched
+from shadowsh.changes import gitindex
+from shadowsh.changes.entry import Entry, is_directory, is_file, is_untouched
 from shadowsh.changes.files import equal
 from shadowsh.changes.history import Step
 from shadowsh.changes.ignore import IgnoreRules
@@ -33,6 +34,18 @@ def kind_of(before: Entry | None, after: Entry | None) -> str:
     return "added" if before is None else "deleted" if after is None else "modified"
 
 
+def is_unedited(staging: Staging, path: bytes, then: Entry | None, now: Entry | None) -> bool:
+    """Whether the host has at `path` what it had, for all that a person could care."""
+    if equal(path, (staging.host, then), (staging.host, now)):
+        return True
+    if not (then and now and is_file(then) and then.mode == now.mode and path.endswith(b"/index")):
+        return False
+    if then.size > gitindex.LARGEST or not staging.store.has(then):
+        return False
+    current = staging.host.tree.read(path, gitindex.LARGEST) or b""
+    return gitindex.have_same_entries(staging.store.read(then), current)
+
+
 def list_changes(staging: Staging) -> list[Change]:
     """In tree order. Call `Staging.sync` first."""
     ledger = staging.ledger
@@ -44,7 +57,7 @@ def list_changes(staging: Staging) -> list[Change]:
         if is_untouched(row.base, host):
             change = Change(path, row.base, row.staged, row.base_unknown)
         else:
-            moved = not equal(path, (staging.host, row.base), (staging.host, host))
+            moved = not is_unedited(staging, path, row.base, host)
             change = Change(path, host, row.staged, moved or row.base_unknown)
         if not is_untouched(change.host, change.staged):
             change.repository, change.sensitive = assessor.assess(path, change.host, change.staged)

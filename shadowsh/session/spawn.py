@@ -47,8 +47,6 @@ def make_state_directory(*below: str) -> None:
 
 def remove_directory(location: Location) -> None:
     """Of a session that holds nothing. Left there, it would go on marking a project."""
-    with suppress(OSError):
-        os.chmod(f"{location.directory}/work/work", 0o700)
     shutil.rmtree(location.directory, ignore_errors=True)
     with suppress(OSError):
         os.rmdir(os.path.dirname(location.directory))

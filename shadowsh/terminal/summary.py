@@ -18,7 +18,7 @@ _COLOURS = {
     "modified": style.CYAN,
     "renamed": style.CYAN,
 }
-_LARGEST_UNFOLDED_DELETION = 8
+_LARGEST_UNFOLDED = 5
 _LABEL_WIDTH = 9
 
 
@@ -52,21 +52,21 @@ def _line(change: Change) -> Line:
     return Line(change["kind"], text, note)
 
 
-def _deletions(changes: list[Change]) -> Iterator[Line]:
-    """A directory that goes with much in it is one line."""
-    directories = {change["path"] for change in changes if change["type"] == "directory"}
+def _by_directory(changes: list[Change]) -> Iterator[Line]:
+    """A directory that comes or goes with much in it is one line."""
+    whole = {c["path"]: c["kind"] for c in changes if c["type"] == "directory"}
     groups: dict[str, list[Change]] = {}
     for change in changes:
         top = change["path"]
-        while (parent := top.rpartition("/")[0]) in directories:
+        while whole.get(parent := top.rpartition("/")[0]) == change["kind"] != "modified":
             top = parent
         groups.setdefault(top, []).append(change)
     for top, group in groups.items():
-        if len(group) <= _LARGEST_UNFOLDED_DELETION:
+        if len(group) <= _LARGEST_UNFOLDED:
             yield from map(_line, group)
         else:
             files = counted(sum(change["type"] != "directory" for change in group), "file")
-            yield Line("deleted", quote(top + "/"), f"with {files}", len(group))
+            yield Line(group[0]["kind"], quote(top + "/"), f"with {files}", len(group))
 
 
 def _some(names: list[str], most: int = 3) -> str:
@@ -111,8 +111,8 @@ def lines_for(changes: list[Change], room: int | None = None) -> list[Line]:
     return [
         *_within(room, [*map(_line, of("conflict"))], "conflict", "path"),
         *_within(room, [*map(_line, of("sensitive"))], "sensitive", "path"),
-        *_within(room, [*_deletions(of("deleted"))], "deleted", "path"),
-        *_within(room, [*map(_line, of(""))], "and", "change"),
+        *_within(room, [*_by_directory(of("deleted"))], "deleted", "path"),
+        *_within(room, [*(_by_directory(of("")) if room else map(_line, of("")))], "and", "change"),
         *_folded("git", Counter(change["repository"] + "/" for change in of("git"))),
         *_folded("ignored", Counter(map(_top, of("ignored")))),
     ]

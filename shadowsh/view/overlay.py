@@ -63,6 +63,9 @@ class Overlay:
             options = [f"{name}dir=/proc/self/fd/{tree.root}" for name, tree in layers.items()]
             # Without xino, file watchers in the jail go deaf in new directories after a remount.
             mounts.mount("overlay", self._point, _FLAGS, ",".join([*options, "userxattr,xino=on"]))
+        # The kernel makes it with mode 0, which would stop the person's `rm -r`.
+        with suppress(FileNotFoundError):
+            os.chmod(f"{self._directory}/work/work", 0o700)
         self.view = Tree(self._point)
 
     def unmount(self) -> None:

@@ -174,3 +174,18 @@ def test_without_a_terminal_apply_needs_yes(box):
     box.jail("touch file")
     assert_cause_and_hint(box.shadow("apply", "--all", code=2), "--yes")
     assert os.listdir(box.project) == []
+
+
+@pytest.mark.parametrize("version", [2, 4])
+def test_git_status_on_the_host_is_no_edit_but_git_add_is(box, version):
+    box.write({"a/one": "1", "a/two": "2"})
+    box.commit_all()
+    box.host(f"git update-index --index-version {version}")
+    box.jail("echo 3 > a/three; git add -A; git commit -qm more")
+    refresh = "cp .git/index ../old; touch -d 2001-01-01 a/*; git status; ! cmp .git/index ../old"
+    box.host(refresh)
+    box.apply()
+    box.host(refresh)
+    box.shadow("apply", "--rollback")
+    box.host("echo mine > mine; git add mine")
+    assert "conflict" in box.changes()[".git/index"]["flags"]
