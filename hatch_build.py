@@ -57,6 +57,7 @@ class NativePrograms(BuildHookInterface):  # type: ignore[type-arg]
             shutil.copy(init, sources)
         else:
             build_data["force_include"][str(init)] = "shadowsh/launcher/shadowsh-init"
+            build_data["force_include"][str(Path(self.root, "shellrc"))] = "shadowsh/shellrc"
         build_data["shared_scripts"][str(self.output / "shadowsh")] = "shadowsh"
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")

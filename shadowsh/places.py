@@ -35,6 +35,14 @@ def package_directory() -> str:
     return os.path.dirname(os.path.realpath(__file__))
 
 
+def shellrc_directory() -> str:
+    """In the package; or beside it, in an editable install."""
+    installed = os.path.join(package_directory(), "shellrc")
+    return (
+        installed if os.path.isdir(installed) else os.path.join(package_directory(), "../shellrc")
+    )
+
+
 def scripts_directory() -> str:
     """The directory that holds `shadow` and the launcher."""
     import site

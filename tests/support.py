@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import os
+import re
 import shutil
 import signal
 import stat
@@ -15,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pexpect
+import pyte
 
 import shadowsh
 
@@ -72,6 +74,37 @@ def processes_with(word):
 def unique_seconds():
     """An argument for `sleep` by which the process can be found."""
     return f"100.{int.from_bytes(os.urandom(4)):010}"
+
+
+class Screen:
+    """What a person would see of a program on a terminal."""
+
+    def __init__(self, child):
+        self.child = child
+        rows, columns = child.getwinsize()
+        self.cells = pyte.Screen(columns, rows)
+        self.cells.write_process_input = child.send
+        self._stream = pyte.ByteStream(self.cells)
+        self.raw = b""
+
+    @property
+    def text(self):
+        return "\n".join(line.rstrip() for line in self.cells.display).rstrip()
+
+    def wait_for(self, pattern):
+        """Until the regular expression matches the screen."""
+        deadline = time.monotonic() + 30
+        while not (match := re.search(pattern, self.text)):
+            assert time.monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
+            with suppress(pexpect.TIMEOUT):
+                output = self.child.read_nonblocking(1 << 16, 0.1)
+                self.raw += output
+                self._stream.feed(output)
+        return match
+
+    def press(self, keys, then):
+        self.child.send(keys)
+        return self.wait_for(then)
 
 
 class Sandbox:
@@ -146,6 +179,14 @@ class Sandbox:
             yield child
         finally:
             child.close(force=True)
+
+    @contextmanager
+    def screen(self, *argv, **options):
+        with self.terminal(*argv, **options) as child:
+            yield Screen(child)
+
+    def log(self):
+        return self.json("log")["entries"]
 
     def write(self, files):
         write_files(self.project, files)

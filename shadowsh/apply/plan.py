@@ -1,41 +1,46 @@
 """Deciding which staged changes an apply or a discard takes."""
 
-import hashlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from shadowsh.changes import listing
-from shadowsh.changes.entry import is_directory
+from shadowsh.changes.entry import is_directory, known_equal
+from shadowsh.changes.ledger import Row
 from shadowsh.changes.listing import Change
 from shadowsh.changes.staging import Staging
-from shadowsh.linux.tree import ancestors
+from shadowsh.linux.tree import ROOT, ancestors, split
 
 
 @dataclass
 class Plan:
     changes: list[Change]  # in tree order
-    held: list[Change] = field(default_factory=list)
+    held: list[Change] = field(default_factory=list)  # sensitive, or waiting for one that is
+    moved: list[Change] = field(default_factory=list)  # no longer as they were shown
 
     @property
     def conflicts(self) -> list[Change]:
         return [change for change in self.changes if change.conflict]
 
-    @property
-    def token(self) -> str:
-        """Differs as soon as either side of any change does."""
-        state = hashlib.sha256()
-        for change in self.changes:
-            sides = (change.host, change.staged)
-            stamps = [each and (each.mode if is_directory(each) else each.stamp) for each in sides]
-            state.update(repr((change.path, stamps)).encode())
-        return state.hexdigest()
+
+@dataclass
+class Selection:
+    """Which changes the person means."""
+
+    paths: list[bytes] | None = None  # None for all
+    is_exact: bool = False  # whether a directory stands only for itself
+    shown: Mapping[bytes, Row] | None = None  # the ledger as it was when they chose
 
 
-def _choose(staging: Staging, paths: list[bytes] | None) -> tuple[list[Change], set[bytes]]:
+def _choose(staging: Staging, selection: Selection) -> tuple[list[Change], set[bytes]]:
     staging.sync(thorough=True)
-    changes = listing.list_changes(staging)
-    if paths is None:
-        return changes, {change.path for change in changes}
-    chosen = listing.with_repositories(changes, listing.select(changes, paths, staging))
+    chosen = changes = listing.list_changes(staging, selection.shown)
+    if selection.paths is not None:
+        if selection.is_exact:
+            named = set(selection.paths)
+            chosen = [change for change in changes if change.path in named]
+        else:
+            chosen = listing.select(changes, selection.paths, staging)
+        chosen = listing.with_repositories(changes, chosen)
     return changes, {change.path for change in chosen}
 
 
@@ -47,31 +52,70 @@ def _makes_directory(change: Change) -> bool:
     return is_directory(change.staged) and not is_directory(change.host)
 
 
-def plan_apply(staging: Staging, paths: list[bytes] | None, *, include_sensitive: bool) -> Plan:
-    changes, chosen = _choose(staging, paths)
+def _above(paths: Iterable[bytes]) -> set[bytes]:
+    found: set[bytes] = set()
+    for path in paths:
+        while path != ROOT and (path := split(path)[0]) not in found:
+            found.add(path)
+    return found
+
+
+def _possible(by_path: dict[bytes, Change], chosen: set[bytes]) -> set[bytes]:
+    """Those that need none of the others."""
+    others = by_path.keys() - chosen
+    if not others:
+        return chosen
+    unmade = {path for path in others if _makes_directory(by_path[path])}
+    chosen = {path for path in chosen if not unmade or unmade.isdisjoint(ancestors(path))}
+    around_others = chosen & _above(others)
+    # A directory cannot go before its contents, and need not come before them.
+    needed = _above(chosen - around_others)
+    return chosen - {
+        path
+        for path in around_others
+        if _replaces_directory(by_path[path]) or (not by_path[path].host and path not in needed)
+    }
+
+
+def _has_moved(staging: Staging, change: Change) -> bool:
+    row = staging.ledger.rows.get(change.path)
+    return not known_equal(row.staged if row else None, change.staged)
+
+
+def _with_their_repositories(changes: list[Change], some: list[Change]) -> set[bytes]:
+    return {change.path for change in listing.with_repositories(changes, some)}
+
+
+def plan_apply(staging: Staging, selection: Selection, *, include_sensitive: bool) -> Plan:
+    changes, chosen = _choose(staging, selection)
     by_path = {change.path: change for change in changes}
+    for path in _above(chosen) & by_path.keys() - chosen:
+        change = by_path[path]
+        if selection.is_exact:  # only directories that come and go with their contents
+            if change.kind != "modified":
+                chosen.add(path)
+        elif _makes_directory(change):
+            chosen.add(path)
+
+    moved: set[bytes] = set()
+    if selection.shown is not None:
+        lost = [c for c in changes if _has_moved(staging, c) and not staging.store.has(c.staged)]
+        moved = chosen & _with_their_repositories(changes, lost)
     held = {path for path in chosen if by_path[path].sensitive and not include_sensitive}
-    if held:
-        # What cannot happen without a held change waits with it.
-        above_held = {above for path in held for above in ancestors(path)}
-        held |= {path for path in chosen & above_held if _replaces_directory(by_path[path])}
-        waiting = {path for path in held if _makes_directory(by_path[path])}
-        held |= {path for path in chosen if not waiting.isdisjoint(ancestors(path))}
-        # So does a new directory that is there only for them.
-        needed = {above for path in chosen - held - above_held for above in ancestors(path)}
-        held |= {path for path in (chosen & above_held) - needed if by_path[path].host is None}
-    chosen -= held
-    if paths is not None:
-        above_chosen = {above for path in chosen for above in ancestors(path)}
-        chosen |= {
-            path for path in above_chosen & by_path.keys() if _makes_directory(by_path[path])
-        }
-    return Plan([c for c in changes if c.path in chosen], [c for c in changes if c.path in held])
+    possible = _possible(by_path, chosen - moved - held)
+    held = chosen - moved - possible if held else held
+    return Plan(*([c for c in changes if c.path in paths] for paths in (possible, held, moved)))
 
 
-def plan_discard(staging: Staging, paths: list[bytes] | None) -> Plan:
-    changes, chosen = _choose(staging, paths)
+def plan_discard(staging: Staging, selection: Selection) -> Plan:
+    changes, chosen = _choose(staging, selection)
     # A deleted file can come back only with its directories.
-    above = {above for c in changes if c.path in chosen and c.host for above in ancestors(c.path)}
+    above = _above(change.path for change in changes if change.path in chosen and change.host)
     chosen |= {c.path for c in changes if c.path in above and _replaces_directory(c)}
-    return Plan([change for change in changes if change.path in chosen])
+    moved = chosen & _with_their_repositories(
+        changes, [c for c in changes if _has_moved(staging, c)]
+    )
+    kept = chosen - moved
+    return Plan(
+        [c for c in changes if c.path in kept], moved=[c for c in changes if c.path in moved]
+    )

@@ -18,9 +18,12 @@ def write_view(staging: Staging, steps: list[Step]) -> None:
         has_parent = step.path == ROOT or is_directory(view.entry(split(step.path)[0]))
         if after and has_parent and (is_directory(after) or not view.tree.names(step.path)):
             write.replace(view.tree, step.path, after, staging.store.blocks, lambda: True)
+    # What we wrote is no part of a command that is running.
+    previous = staging.recorder.previous
+    staging.recorder.previous = {}
     staging.sync()
     for step in steps:
-        row = staging.ledger.rows.get(step.path)
-        if step.conflict and row and row.changed:
-            row.base_unknown = True
-            staging.ledger.put(step.path, row)
+        staging.recorder.previous.pop(step.path, None)
+        if step.conflict:
+            staging.ledger.mark_conflict(step.path)
+    staging.recorder.previous |= previous

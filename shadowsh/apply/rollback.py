@@ -89,6 +89,5 @@ def finish_rollback(staging: Staging, operation: Operation) -> None:
     staging.recorder.examine(step.path for step in operation.steps if step.path not in passed)
     staging.sync()
     write_view(staging, [step.reversed() for step in operation.steps if step.path in passed])
-    staging.recorder.previous.clear()
     with staging.transaction():
         staging.history.set_state(operation.id, State.DONE)

@@ -34,6 +34,14 @@ def take_steps(staging: Staging) -> list[Step]:
     return steps
 
 
+def combined(steps: list[Step]) -> list[Step]:
+    """The net effect of several commands' steps."""
+    net: dict[bytes, Step] = {}
+    for step in steps:
+        net[step.path] = Step(step.path, net.get(step.path, step).before, step.after)
+    return [step for step in net.values() if not known_equal(step.before, step.after)]
+
+
 class Logged:
     """A command, and once it has been settled, what it changed."""
 
@@ -73,10 +81,19 @@ class CommandLog:
             entry.steps = take_steps(self._staging)
             self._add(entry.details, entry.steps)
 
-    def log_strays(self) -> None:
+    def log_strays(self) -> list[Step]:
         """Changes made while no command ran are a background job's."""
-        if not self._running and (steps := take_steps(self._staging)):
+        if steps := [] if self._running else take_steps(self._staging):
             self._add(Details(time.time()), steps)
+        return steps
+
+    def checkpoint(self) -> None:
+        """Before an undo. A shell or an agent that is one long command gets an entry for what it
+        has done so far."""
+        self._staging.sync(thorough=True)
+        if steps := take_steps(self._staging):
+            running = min(self._running, key=lambda each: each.details.time, default=None)
+            self._add(running.details if running else Details(time.time()), steps)
 
     def _add(self, details: Details, steps: list[Step]) -> None:
         with suppress(sqlite3.OperationalError):  # a full disk must not stop commands

@@ -24,7 +24,7 @@ class Step(msgspec.Struct, array_like=True, gc=False):
 
 class State(enum.StrEnum):
     WRITING = "writing"  # the project may be half written, and recovery reverts it
-    RESTAGING = "restaging"  # a rollback has written the project, and recovery finishes the view
+    RESTAGING = "restaging"  # the view may be half written, and recovery finishes it
     DONE = "done"
     REVERTED = "reverted"  # rolled back, or undone
 
@@ -71,6 +71,15 @@ class History:
         query = f"SELECT id, kind, state, details, steps FROM operations WHERE {condition}"
         for id_, kind, state, details, steps in self._database.execute(query, values):
             yield Operation(id_, kind, State(state), _DETAILS.decode(details), _STEPS.decode(steps))
+
+    def get(self, id_: int) -> Operation | None:
+        return next(self._select("id = ?", id_), None) if id_ < 2**63 else None
+
+    def last(self, count: int | None) -> list[Operation]:
+        """Oldest first."""
+        return list(self._select("1 ORDER BY id DESC LIMIT ?", -1 if count is None else count))[
+            ::-1
+        ]
 
     def unfinished(self) -> list[Operation]:
         return list(self._select("step_count > 0 AND state IN ('writing', 'restaging')"))

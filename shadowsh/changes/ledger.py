@@ -12,7 +12,8 @@ from shadowsh.linux.tree import ROOT, split
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
-    """Stored, so a change of fields is a change of the database's format."""
+    """Stored, so a change of fields is a change of the database's format. Once in the ledger a
+    row is replaced, never altered, so that a copy of the table is a snapshot."""
 
     base: Entry | None  # what the view showed when the jail first changed the path
     staged: Entry | None  # what the view shows
@@ -34,6 +35,7 @@ class Ledger:
         self.changed: set[bytes] = set()
         self._children: dict[bytes, set[bytes]] = {}
         self._unsaved: set[bytes] = set()
+        self.generation = 0  # grows with each change
         try:
             for path, row in database.execute("SELECT path, row FROM paths"):
                 self.put(path, _DECODER.decode(row))
@@ -47,6 +49,11 @@ class Ledger:
         self.rows[path] = row
         (self.changed.add if row.changed else self.changed.discard)(path)
         self._unsaved.add(path)
+        self.generation += 1
+
+    def mark_conflict(self, path: bytes) -> None:
+        if (row := self.rows.get(path)) and row.changed:
+            self.put(path, msgspec.structs.replace(row, base_unknown=True))
 
     def _index(self, path: bytes) -> None:
         while path != ROOT:
@@ -62,6 +69,7 @@ class Ledger:
             return
         self.changed.discard(path)
         self._unsaved.add(path)
+        self.generation += 1
         while path != ROOT and path not in self.rows and not self._children.get(path):
             self._children.pop(path, None)
             parent = split(path)[0]
@@ -77,7 +85,6 @@ class Ledger:
 
     @contextmanager
     def restored_on_failure(self) -> Iterator[None]:
-        """For code that replaces rows, and alters none."""
         before = self.rows.copy()
         try:
             yield

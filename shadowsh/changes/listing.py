@@ -1,14 +1,16 @@
 """The staged changes, as they stand against the project now."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from shadowsh.changes import gitindex
-from shadowsh.changes.entry import Entry, is_directory, is_file, is_untouched
+from shadowsh.changes.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.changes.files import equal
 from shadowsh.changes.history import Step
 from shadowsh.changes.ignore import IgnoreRules
+from shadowsh.changes.ledger import Row
 from shadowsh.changes.risk import RiskAssessor
 from shadowsh.changes.staging import Staging
 from shadowsh.errors import ShadowError
@@ -46,20 +48,20 @@ def is_unedited(staging: Staging, path: bytes, then: Entry | None, now: Entry | 
     return gitindex.have_same_entries(staging.store.read(then), current)
 
 
-def list_changes(staging: Staging) -> list[Change]:
-    """In tree order. Call `Staging.sync` first."""
-    ledger = staging.ledger
-    paths = sorted(ledger.changed, key=tree_order)
+def list_changes(staging: Staging, rows: Mapping[bytes, Row] | None = None) -> list[Change]:
+    """In tree order. Call `Staging.sync` first. `rows` may be an earlier state of the ledger."""
+    rows = staging.ledger.rows if rows is None else rows
+    paths = sorted((path for path, row in rows.items() if row.changed), key=tree_order)
     assessor = RiskAssessor(staging)
     changes = []
     for path, host in zip(paths, staging.host.entries(paths), strict=True):
-        row = ledger.rows[path]
+        row = rows[path]
         if is_untouched(row.base, host):
             change = Change(path, row.base, row.staged, row.base_unknown)
         else:
             moved = not is_unedited(staging, path, row.base, host)
             change = Change(path, host, row.staged, moved or row.base_unknown)
-        if not is_untouched(change.host, change.staged):
+        if not known_equal(change.host, change.staged):
             change.repository, change.sensitive = assessor.assess(path, change.host, change.staged)
             changes.append(change)
     return _with_directory_rules(staging, changes)
@@ -103,21 +105,21 @@ def describe(staging: Staging, changes: list[Change]) -> list[dict[str, Any]]:
     for change in changes:
         staging.upper.learn_if_binary(change.path, change.staged)
         staging.host.learn_if_binary(change.path, change.host)
-    return _describe(staging, changes)
+    return describe_quickly(staging, changes)
 
 
 def describe_steps(staging: Staging, steps: list[Step]) -> list[dict[str, Any]]:
-    """In the same form. It reads no file to tell whether it is binary."""
     assessor = RiskAssessor(staging)
     changes = [Change(step.path, step.before, step.after) for step in steps]
     for change in changes:
         change.repository, change.sensitive = assessor.assess(
             change.path, change.host, change.staged
         )
-    return _describe(staging, changes)
+    return describe_quickly(staging, changes)
 
 
-def _describe(staging: Staging, changes: list[Change]) -> list[dict[str, Any]]:
+def describe_quickly(staging: Staging, changes: list[Change]) -> list[dict[str, Any]]:
+    """It reads no file to tell whether it is binary."""
     rules = IgnoreRules(staging)
     described = []
     for change in sorted(changes, key=lambda change: change.path):

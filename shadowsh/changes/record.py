@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from copy import copy
 
 from shadowsh.changes.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.changes.files import Files, equal
@@ -88,7 +89,7 @@ class Recorder:
         staged = None if upper is None or is_whiteout(upper.mode) else upper
         covers = upper is not None and (not is_directory(upper) or self._overlay.is_opaque(path))
         is_hidden, was_hidden = batch.cover_over(path, self._ledger)
-        row = self._ledger.rows.get(path)
+        row = copy(self._ledger.rows.get(path))
         if row is None:
             if upper is None and not is_hidden:
                 return

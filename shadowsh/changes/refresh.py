@@ -93,6 +93,10 @@ class Refresher:
     def _repair(self, wrong: dict[bytes, Entry | None]) -> None:
         copies = dict(zip(wrong, write.with_current_times([*wrong.values()]), strict=True))
         done: dict[bytes, Entry | None] = {}
+        above = sorted(
+            {each for path in wrong for each in ancestors(path)} - self._ledger.rows.keys()
+        )
+        passed_through = dict(zip(above, self._view.entries(above), strict=True))
         # What leaves goes bottom up, and then what comes goes top down.
         for path, host in reversed(wrong.items()):
             if host is None:
@@ -102,9 +106,14 @@ class Refresher:
                 self._attempt(path, host, copies[path], done)
         for path, host in done.items():
             row = self._ledger.rows.get(path)
-            # A directory that we made hides host files that the jail has not deleted.
-            covers = bool(row and row.covers) or self._overlay.is_opaque(path)
+            # What we made may hide host files, and the jail has not deleted those.
+            covers = not is_directory(host) or (row and row.covers) or self._overlay.is_opaque(path)
             self._ledger.put(path, Row(host, host, covers=covers))
+        # Nor has it made the directories that our writes copied up.
+        for path, upper in zip(above, self._upper.entries(above), strict=True):
+            if is_directory(upper) and path not in self._ledger.rows:
+                self._ledger.put(path, Row(passed_through[path], passed_through[path]))
+                done[path] = upper
         self._recorder.examine(done)
 
     def _make_parents(self, path: bytes, done: dict[bytes, Entry | None]) -> bool:
@@ -115,7 +124,7 @@ class Refresher:
             if is_directory(shown):
                 break
             if shown is not None:
-                self._mark_conflict(above)
+                self._ledger.mark_conflict(above)
                 return False
             missing.append(above)
         for directory in reversed(missing):
@@ -170,8 +179,3 @@ class Refresher:
             self._ledger.put(path, Row(host, row.staged, True, host is not None, row.covers))
         else:
             self.failed.add(path)
-
-    def _mark_conflict(self, path: bytes) -> None:
-        if (row := self._ledger.rows.get(path)) and row.changed:
-            row.base_unknown = True
-            self._ledger.put(path, row)

@@ -102,14 +102,14 @@ class RiskAssessor:
             if max(each.size for each in (host, new) if each) > _LARGEST_GIT_FILE:
                 return "is a git config that is too large to check"
             old = staging.host.tree.read(path, _LARGEST_GIT_FILE) or b""
-            text = (new and staging.upper.tree.read(path, _LARGEST_GIT_FILE)) or b""
-            key = gitconfig.dangerous_difference(old, text)
+            text = staging.staged_bytes(path, new) if new else b""
+            key = b"" if text is None else gitconfig.dangerous_difference(old, text)
             return "" if key is None else f"changes git's {quote(key) if key else 'config'}"
         if new is None:
             return "removes a git hook" if re.fullmatch(rb"hooks/[^.]+", inner) else ""
         if inner.endswith((b"git-rebase-todo", b"sequencer/todo")):
-            steps = staging.upper.tree.read(path, _LARGEST_GIT_FILE) or b""
-            if new.size > _LARGEST_GIT_FILE or _RUNS_A_COMMAND.search(steps):
+            steps = staging.staged_bytes(path, new) if new.size <= _LARGEST_GIT_FILE else None
+            if steps is None or _RUNS_A_COMMAND.search(steps):
                 return "runs a command when the rebase goes on"
         if _PLAIN_GIT.fullmatch(inner):
             return ""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from shadowsh.changes.database import durably, open_database
+from shadowsh.changes.entry import Entry
 from shadowsh.changes.files import Files
 from shadowsh.changes.history import History
 from shadowsh.changes.ledger import Ledger, Row
@@ -87,6 +88,14 @@ class Staging:
         recorder.horizon = started
         if has_news or self.ledger.has_unsaved:
             self.save()
+
+    def staged_bytes(self, path: bytes, entry: Entry) -> bytes | None:
+        """By way of the store, so that an apply writes the very bytes that were looked at.
+        None if the file has changed since `entry` was taken."""
+        with suppress(FileNotFoundError):
+            if self.store.capture(self.upper, path, entry) is entry:
+                return self.store.read(entry)
+        return None
 
     def unstage(self, path: bytes) -> None:
         """Let the view follow the host here again, from the next `sync` on."""

@@ -4,20 +4,29 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from shadowsh.cli.common import ask, location_of, paths_of, print_json
+from shadowsh.cli.common import location_of, paths_of, print_json
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.quoting import counted
 from shadowsh.session.client import Control
 from shadowsh.session.locate import Location
 from shadowsh.terminal import outcome, summary
 from shadowsh.terminal.ask import confirm, has_person
+from shadowsh.terminal.progress import progress_bar
 from shadowsh.terminal.style import Style
 
 _NOTHING: dict[str, Any] = {"applied": [], "held": [], "conflicts": []}
 
 
+def _call(control: Control, verb: str, **arguments: Any) -> Any:
+    with progress_bar("writing") as progress:
+        return control.call(verb, progress=progress, **arguments)
+
+
 def _roll_back(location: Location, options: Namespace) -> int:
-    restaged = ask(location, "rollback", {"rolled_back": None})["rolled_back"]
+    restaged = None
+    if location.exists():
+        with Control(location) as control:
+            restaged = _call(control, "rollback")["rolled_back"]
     if options.json:
         print_json(location, rolled_back=restaged or [])
     elif restaged is None:
@@ -34,9 +43,9 @@ def _apply(control: Control, options: Namespace) -> Any:
         "force": options.force,
     }
     if options.yes:
-        return control.call("apply", **wishes)
+        return _call(control, "apply", **wishes)
     preview = control.call("apply", preview=True, **wishes)
-    token = preview.pop("token")
+    shown = preview.pop("shown")
     if not preview["applied"]:
         return preview
     if not has_person():
@@ -44,7 +53,7 @@ def _apply(control: Control, options: Namespace) -> Any:
     sys.stderr.write(summary.render(preview["applied"], Style(2), room=20))
     if not confirm(f"apply {counted(len(preview['applied']), 'change')}?"):
         raise ShadowError("nothing was applied")
-    return control.call("apply", token=token, **wishes)
+    return _call(control, "apply", shown=shown, **wishes)
 
 
 def main(options: Namespace) -> int:

@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 
 from shadowsh.cli.common import ask, location_of, paths_of
+from shadowsh.terminal.pager import page
 from shadowsh.terminal.patchview import readable_patch, statistics_lines
 from shadowsh.terminal.style import Style
 
@@ -15,12 +16,12 @@ def main(options: Namespace) -> int:
     paths = paths_of(location, options)
     if options.stat:
         reply = ask(location, "statistics", {"preamble": [], "files": []}, paths=paths)
-        sys.stdout.writelines(f"# {line}\n" for line in reply["preamble"])
-        sys.stdout.writelines(statistics_lines(reply["files"], Style(1)))
+        preamble = [f"# {line}\n" for line in reply["preamble"]]
+        page([*preamble, *statistics_lines(reply["files"], Style(1))])
     elif reply := ask(location, "diff", {}, paths=paths):
         with open(reply["file"], "rb") as patch:
             if os.isatty(1):
-                sys.stdout.writelines(readable_patch(patch, Style(1)))
+                page(readable_patch(patch, Style(1)))
             else:
                 shutil.copyfileobj(patch, sys.stdout.buffer)
     return 0

@@ -5,17 +5,29 @@ import resource
 
 from shadowsh.session.client import start_command
 from shadowsh.session.locate import locate
-from shadowsh.session.request import Request
+from shadowsh.session.request import IS_BARE, Request
 from shadowsh.terminal.foreground import Foreground, take_default_action
 from shadowsh.wire import exit_code_of
+
+
+def _was_typed_by_a_person(request: Request) -> bool:
+    """A program that starts $SHELL may read the screen, and would be confused by ours."""
+    if not (request.flags & IS_BARE and os.isatty(0) and os.isatty(1)):
+        return False
+    return os.path.basename(os.path.realpath(os.environ.get("SHELL") or "/bin/sh")) != "shadowsh"
 
 
 def launch(request_file: int) -> int:
     with open(request_file, "rb") as file:
         file.seek(0)
         request = Request.decode(file.read())
-    with start_command(locate(), request, request.numbers) as connection:
-        status = Foreground(connection, request.numbers, "shadowsh").wait()
+    if _was_typed_by_a_person(request):
+        from shadowsh.terminal.shell import InteractiveShell
+
+        status = InteractiveShell(locate(), request).run("shadowsh")
+    else:
+        with start_command(locate(), request, request.numbers) as connection:
+            status = Foreground(connection, request.numbers, "shadowsh").wait()
     if os.WIFSIGNALED(status):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # it would land in the real project
         take_default_action(os.WTERMSIG(status))

@@ -18,11 +18,16 @@ def _dispatch(arguments: list[str]) -> int:
 
         return launch(int(arguments[1]))
 
+    if arguments[:1] == ["--complete"] and len(arguments) > 1:
+        from shadowsh.cli.completions import complete
+
+        return complete(arguments[1], arguments[2:])
+
     from shadowsh.cli.parser import parse
     from shadowsh.linux.seccomp import answers_probe
 
     options = parse(arguments)
-    if answers_probe():
+    if options.verb != "completions" and answers_probe():
         raise ShadowError(
             f"`shadow {options.verb}` cannot be used inside the jail",
             "run it in a terminal outside the jail",

@@ -25,6 +25,12 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
+def _count(text: str) -> int:
+    if text.isascii() and text.isdigit() and len(text) < 18:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
 def _add_run_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--timeout", type=_seconds, metavar="SECONDS", help="then TERM and KILL all it started")
@@ -45,7 +51,7 @@ def build_parser() -> Parser:
         added = verbs.add_parser(name, help=does, description=does, allow_abbrev=False)
         added.set_defaults(parser=added)
         added.add_argument("--project", metavar="DIR", help="the project's root")
-        added.add_argument("--session", metavar="NAME", help="the session, if not `default`")
+        added.add_argument("--session", metavar="NAME", help="the session, if not the default one")
         if json:
             added.add_argument("--json", action="store_true", help="print one JSON object")
         return added
@@ -56,11 +62,15 @@ def build_parser() -> Parser:
     _add_run_options(run)
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- CMD...")
 
+    _add_run_options(verb("shell", "start a shell that shows, and asks about, what you change"))
+
     verb("status", "list what is staged", json=True)
 
     add = verb("diff", "print the staged changes as a patch").add_argument
     add("--stat", action="store_true", help="only count the changed lines")
     add("paths", nargs="*", metavar="PATH")
+
+    verb("review", "accept or reject changes by file and by hunk")
 
     add = verb("apply", "write staged changes to the project", json=True).add_argument
     add("--all", action="store_true", help="every staged change")
@@ -75,11 +85,32 @@ def build_parser() -> Parser:
     add("-y", "--yes", action="store_true", help="do not ask")
     add("paths", nargs="*", metavar="PATH")
 
+    add = verb(
+        "log", "list commands and operations, with what each changed", json=True
+    ).add_argument
+    add("-n", "--last", type=_count, metavar="N", help="only the last N entries")
+
+    add = verb("undo", "revert what one command, discard or undo did to the view").add_argument
+    add(
+        "id", type=_count, nargs="?", metavar="ID", help="by default the last that changed anything"
+    )
+
+    verb("watch", "follow a session live, and apply or discard by one key")
+
     verb("sessions", "list the sessions of all projects", json=True)
 
     add = verb("stop", "end the session's processes, and keep its changes").add_argument
     add("--all", action="store_true", help="every session of every project")
+
+    add = verb("completions", "print the completion script for a shell").add_argument
+    add("shell", choices=("bash", "zsh", "fish"))
     return parser
+
+
+def verbs_of(parser: Parser) -> dict[str, Parser]:
+    (action,) = (each for each in parser._actions if each.dest == "verb")
+    assert isinstance(action.choices, dict)
+    return action.choices
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:

@@ -2,7 +2,7 @@
 
 import codecs
 import tomllib
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -18,6 +18,7 @@ AbsolutePath = Annotated[str, msgspec.Meta(pattern=r"^(/|~/)[^\x00]*$")]
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: int = VERSION
     idle_minutes: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 30
+    prompt: Literal["command", "exit", "never"] = "command"
     env: tuple[str, ...] = ()
     expose: tuple[AbsolutePath, ...] = ()
 

@@ -53,3 +53,8 @@ def lookup(environment: bytes, name: bytes) -> str:
     """The value of a variable, or nothing."""
     _, found, rest = (b"\0" + environment).partition(b"\0" + name + b"=")
     return os.fsdecode(rest.partition(b"\0")[0]) if found else ""
+
+
+def as_mapping(environment: bytes) -> dict[str, str]:
+    entries = (os.fsdecode(entry).partition("=") for entry in environment.split(b"\0")[:-1])
+    return {name: value for name, _, value in entries}

@@ -6,6 +6,7 @@ import re
 
 from shadowsh import places
 from shadowsh.hostgit import ask_git
+from shadowsh.jail.mounts import SHELLRC
 from shadowsh.jail.secrets import is_secret, redact_script
 from shadowsh.net.addresses import RESOLVER
 
@@ -52,6 +53,10 @@ def system_files() -> dict[str, bytes]:
     files = {"/etc/resolv.conf": f"nameserver {RESOLVER}\n".encode()}
     if (profile := _read("/etc/profile")) is not None:
         files |= {_HOST_PROFILE: profile, "/etc/profile": _PROFILE.encode()}
+    shellrc = places.shellrc_directory()
+    for name in glob.glob("**", root_dir=shellrc, recursive=True, include_hidden=True):
+        if (script := _read(f"{shellrc}/{name}")) is not None:
+            files[f"{SHELLRC}/{name}"] = script
     return files
 
 

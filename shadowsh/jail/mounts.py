@@ -5,6 +5,8 @@ import enum
 import msgspec
 
 INIT = "/run/shadowsh/init"
+SHELLS = "/run/shadowsh/shells"
+SHELLRC = "/run/shadowsh/shellrc"
 
 
 class Access(enum.Enum):

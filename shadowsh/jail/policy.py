@@ -9,7 +9,7 @@ from shadowsh.errors import ShadowError
 from shadowsh.jail import generated
 from shadowsh.jail.config import Config
 from shadowsh.jail.exposure import Exposure, links_along, private_paths, within_any
-from shadowsh.jail.mounts import INIT, Access, Mount
+from shadowsh.jail.mounts import INIT, SHELLS, Access, Mount
 from shadowsh.jail.secrets import CREDENTIAL_PATHS, TOOLCHAIN_CREDENTIALS
 from shadowsh.jail.toolchains import Finder
 from shadowsh.places import is_within
@@ -44,6 +44,7 @@ class Storage:
     home: str
     tmp: str
     var_tmp: str
+    shells: str  # a FIFO for each interactive shell
     memory: str  # a tmpfs, for the root directory and /dev/shm
 
     @property
@@ -139,7 +140,10 @@ def hidden_in_project(project: str, config: Config) -> tuple[str, ...]:
     return tuple(sorted(path for path in _hidden(config) if is_within(path, project)))
 
 
-def build_policy(project: str, storage: Storage, config: Config) -> Policy:
+def build_policy(
+    project: str, storage: Storage, config: Config, environment: Mapping[str, str]
+) -> Policy:
+    """`environment` is that of the session's first command."""
     check_project(project)
     home = os.path.realpath(places.home())
     writable = _writable(project, home, storage)
@@ -151,7 +155,7 @@ def build_policy(project: str, storage: Storage, config: Config) -> Policy:
         # Everything in home is private. What shows of it is decided by the other rules.
         private = private_paths(os.path.realpath(directory), depth)
         hidden.update(path for path in private if not within_any(path, [*_homes(), project]))
-    found = {path: os.path.realpath(path) for path in _toolchains(project, home, os.environ)}
+    found = {path: os.path.realpath(path) for path in _toolchains(project, home, environment)}
     for real in set(found.values()):
         held = (os.path.join(real, name) for name in TOOLCHAIN_CREDENTIALS)
         if not is_within(real, project):
@@ -171,6 +175,7 @@ def build_policy(project: str, storage: Storage, config: Config) -> Policy:
     init = os.path.join(places.package_directory(), "launcher", "shadowsh-init")
     table = [
         (init, INIT, Access.READ),
+        (storage.shells, SHELLS, Access.READ),
         *((path, path, Access.READ) for path in exposure.binds() if path not in writable),
         *((f"/dev/{name}", f"/dev/{name}", Access.DEVICE) for name in DEVICES),
         *((source, place, Access.WRITE) for place, source in writable.items()),

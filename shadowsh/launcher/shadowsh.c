@@ -197,6 +197,7 @@ int main(int argc, char **argv) {
     if (argc < 1)
         fail("started without a name");
     const char *shell = real_shell();
+    bool bare = argc == 1 && argv[0][0] != '-' && strcmp(base_name(argv[0]), "shadowsh") == 0;
     argv[0] = shell_argv0(argv[0], shell);
     if (prctl(CELL_PROBE, 0, 0, 0, 0) < 0 && errno == EOWNERDEAD)
         exec_program(shell, argv, true);
@@ -211,7 +212,7 @@ int main(int argc, char **argv) {
         fail("cannot find the current directory: %s\nhint: cd to the project", strerror(errno));
 
     int connection = passed.has_terminal ? -1 : connect_to_session(cwd, project);
-    struct options options = {.flags = OPTION_SHELL, .terminal = -1};
+    struct options options = {.flags = OPTION_SHELL | (bare ? OPTION_BARE : 0), .terminal = -1};
     struct bytes request = join_fields((struct bytes[FIELD_COUNT]){
         [FIELD_VERSION] = text(SHADOWSH_VERSION),
         [FIELD_OPTIONS] = {(char *)&options, sizeof options},

@@ -34,7 +34,7 @@ enum field {
     FIELD_COUNT,
 };
 
-enum option_flag { OPTION_SHELL = 1 };
+enum option_flag { OPTION_SHELL = 1, OPTION_BARE = 8 };
 
 struct options {
     uint32_t flags;

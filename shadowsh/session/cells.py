@@ -9,7 +9,7 @@ from shadowsh.errors import ShadowError
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.config import Config
 from shadowsh.jail.diagnosis import Layer, setting_up
-from shadowsh.jail.environment import EnvironmentFilter, lookup
+from shadowsh.jail.environment import EnvironmentFilter, as_mapping, lookup
 from shadowsh.jail.mounts import CellSpec
 from shadowsh.jail.policy import Storage, build_policy
 from shadowsh.jail.skeleton import Skeleton
@@ -19,13 +19,15 @@ from shadowsh.session.locate import Location
 class _Jail:
     """What every cell is built from. It is decided at the session's first command."""
 
-    def __init__(self, location: Location, config: Config) -> None:
-        names = ("view", "home", "tmp", "var-tmp", "memory")
+    def __init__(self, location: Location, config: Config, environment: bytes) -> None:
+        names = ("view", "home", "tmp", "var-tmp", "shells", "memory")
         paths = [f"{os.path.realpath(location.directory)}/{name}" for name in names]
         for path in paths:
             os.makedirs(path, 0o700, exist_ok=True)
         self._storage = Storage(*paths)
-        self._policy = build_policy(location.project, self._storage, config)
+        self._policy = build_policy(
+            location.project, self._storage, config, as_mapping(environment)
+        )
         with setting_up(Layer.MOUNTS):
             self.skeleton = Skeleton(self._policy, self._storage)
         self.filter = EnvironmentFilter(config.env, self.skeleton.is_writable)
@@ -49,17 +51,17 @@ class Cells:
     def has_started(self) -> bool:
         return self._jail is not None
 
-    def _ready_jail(self) -> _Jail:
+    def _ready_jail(self, environment: bytes = b"") -> _Jail:
         if self._is_closed:
             raise ShadowError("the session was stopped", "run the command again")
-        self._jail = self._jail or _Jail(self._location, self._config)
+        self._jail = self._jail or _Jail(self._location, self._config, environment)
         return self._jail
 
     def prepare(self, environment: bytes) -> bytes:
         """A caller's environment as its command gets it, with the places that it names made."""
         places = lookup(environment, b"PWD"), lookup(environment, b"TMPDIR")
         with self._lock:
-            jail = self._ready_jail()
+            jail = self._ready_jail(environment)
             if places not in self._prepared:
                 self._prepared.add(places)
                 if places[0].startswith("/"):

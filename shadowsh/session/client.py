@@ -20,10 +20,10 @@ _RETRY_SECONDS = 0.01
 Progress = Callable[[int, int], None]
 
 
-def session_ended() -> ShadowError:
-    return ShadowError(
-        "the session ended meanwhile", "staged changes are kept; see them with: shadow status"
-    )
+class SessionEndedError(ShadowError):
+    def __init__(self) -> None:
+        hint = "staged changes are kept; see them with: shadow status"
+        super().__init__("the session ended meanwhile", hint)
 
 
 def try_connect(session_directory: str) -> socket.socket | None:
@@ -110,7 +110,7 @@ class Control:
         try:
             frames.send_long(self._connection, Kind.CALL, json.dumps([verb, arguments]).encode())
         except ConnectionError:
-            raise session_ended() from None
+            raise SessionEndedError from None
         while frame := frames.receive_long(self._connection):
             if frame.kind == Kind.REPLY:
                 reply = json.loads(frame.payload)
@@ -119,4 +119,4 @@ class Control:
                 raise decode_error(frame.payload, EXIT_HELD if frame.kind == Kind.HELD else 1)
             if progress:
                 progress(*struct.unpack("II", frame.payload))
-        raise session_ended()
+        raise SessionEndedError

@@ -44,7 +44,7 @@ class Command:
                 entry, exit_code = self._begin(), None
                 try:
                     self._start(cell, keeper, plumbing, frame)
-                    status = self._follow(cell, keeper)
+                    status = self._follow(cell, keeper, plumbing)
                     exit_code = EXIT_TIMED_OUT if self._has_timed_out else exit_code_of(status)
                     if network:
                         cell.end_processes(gently=True)
@@ -100,7 +100,7 @@ class Command:
         plumbing.release()
         frame.close_descriptors()
 
-    def _follow(self, cell: Cell, keeper: socket.socket) -> int:
+    def _follow(self, cell: Cell, keeper: socket.socket, plumbing: Plumbing) -> int:
         """Returns the command's wait status."""
         started = frames.receive(keeper, _LARGEST_FROM_CELL)
         if started is None or started.kind != Kind.STARTED:
@@ -129,6 +129,7 @@ class Command:
             elif ready:
                 frame = frames.receive(self._client, _LARGEST_FROM_CELL)
                 if frame is None:
+                    plumbing.restore_terminal()
                     cell.end_processes(keeper_pid, gently=False)
                     return _KILLED
                 with suppress(ConnectionError):

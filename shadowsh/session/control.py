@@ -1,5 +1,6 @@
 """The verbs that a client can call. Arguments and replies are JSON; paths are in the project."""
 
+import base64
 import os
 import socket
 import struct
@@ -7,47 +8,59 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from shadowsh.apply import apply, discard, plan, rollback
-from shadowsh.changes import listing, patch
+from shadowsh.apply import apply, discard, plan, rollback, undo
+from shadowsh.apply.plan import Selection
+from shadowsh.changes import commandlog, listing, patch
+from shadowsh.changes.commandlog import CommandLog, Logged
+from shadowsh.changes.history import Operation, State, Step
 from shadowsh.changes.listing import Change
 from shadowsh.changes.staging import Staging
-from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.linux import frames
+from shadowsh.session.snapshot import Snapshot
 from shadowsh.wire import Kind
 
 Reply = dict[str, Any]
 Paths = list[str] | None  # None for all
 
 _PROGRESS_SECONDS = 0.1
+_KEPT_SNAPSHOTS = 8
 
 
 def _encoded(paths: Paths) -> list[bytes] | None:
     return None if paths is None else [os.fsencode(path) for path in paths]
 
 
-def _check_token(token: str | None, current: str) -> None:
-    if token is not None and token != current:
-        raise ShadowError(
-            "the changes are no longer the ones that were shown, so nothing was done",
-            "look again, or end background jobs first with: shadow stop",
-            EXIT_HELD,
-        )
-
-
 class Verbs:
-    """One call's. With `preview` a verb only says what it would do, and gives a token. Called
-    with that token, it does exactly that or nothing."""
+    """One client's. A verb that shows changes returns the number of a snapshot. Given back as
+    `shown`, it makes an apply or a discard act on exactly what was shown."""
 
-    def __init__(self, staging: Staging, client: socket.socket) -> None:
-        self._staging = staging
-        self._client = client
-        self._last_progress = time.monotonic()
+    def __init__(self, staging: Staging, commands: CommandLog, client: socket.socket) -> None:
+        self._staging, self._commands, self._client = staging, commands, client
+        self._snapshots: dict[int, Snapshot] = {}
+        self._running: Logged | None = None
+        self._untold: list[Step] = []
+        self._last_progress = 0.0
+
+    def close(self) -> None:
+        if self._running:
+            self._commands.end(self._running, None)
 
     def _progress(self, done: int, total: int) -> None:
-        if time.monotonic() - self._last_progress > _PROGRESS_SECONDS:
+        if not done:
+            self._last_progress = time.monotonic()
+        elif time.monotonic() - self._last_progress > _PROGRESS_SECONDS:
             self._last_progress = time.monotonic()
             with suppress(ConnectionError):  # what was begun is finished without the client
                 frames.send(self._client, Kind.PROGRESS, struct.pack("II", done, total))
+
+    def _snapshot(self) -> int:
+        number = max(self._snapshots, default=0) + 1
+        self._snapshots[number] = Snapshot(self._staging)
+        self._snapshots.pop(number - _KEPT_SNAPSHOTS, None)
+        return number
+
+    def _selection(self, paths: Paths, shown: int | None, *, is_exact: bool) -> Selection:
+        return Selection(_encoded(paths), is_exact, self._snapshots[shown].rows if shown else None)
 
     def _changes(self, paths: Paths) -> list[Change]:
         self._staging.sync(thorough=True)
@@ -57,10 +70,19 @@ class Verbs:
 
     def count(self) -> Reply:
         self._staging.sync()
-        return {"staged": len(self._staging.ledger.changed), "pid": os.getpid()}
+        ledger = self._staging.ledger
+        return {"staged": len(ledger.changed), "generation": ledger.generation, "pid": os.getpid()}
 
     def status(self) -> Reply:
         return {"changes": listing.describe(self._staging, self._changes(None))}
+
+    def overview(self) -> Reply:
+        changes = listing.describe_quickly(self._staging, self._changes(None))
+        generation = self._staging.ledger.generation
+        return {"changes": changes, "shown": self._snapshot(), "generation": generation}
+
+    def show(self, shown: int, path: str) -> Reply:
+        return self._snapshots[shown].show(os.fsencode(path))
 
     def diff(self, paths: Paths) -> Reply:
         """In a file, so that a slow reader holds up no command."""
@@ -78,25 +100,32 @@ class Verbs:
 
     def apply(
         self,
-        paths: Paths,
+        paths: Paths = None,
         include_sensitive: bool = False,
         force: bool = False,
         preview: bool = False,
-        token: str | None = None,
+        shown: int | None = None,
+        parts: dict[str, tuple[str, bool]] | None = None,
     ) -> Reply:
+        """A review gives `parts`: for some paths, other bytes in base64, and whether with the
+        staged mode. Its paths stand only for themselves."""
         staging = self._staging
-        planned = plan.plan_apply(staging, _encoded(paths), include_sensitive=include_sensitive)
-        _check_token(token, planned.token)
+        if shown:
+            for path, (data, has_mode) in (parts or {}).items():
+                self._snapshots[shown].amend(os.fsencode(path), base64.b64decode(data), has_mode)
+        selection = self._selection(paths, shown, is_exact=parts is not None)
+        planned = plan.plan_apply(staging, selection, include_sensitive=include_sensitive)
         blocking = [] if force else planned.conflicts
         reply: Reply = {
             "applied": [] if blocking else listing.describe(staging, planned.changes),
-            "held": listing.describe(staging, planned.held),
+            "held": listing.describe(staging, planned.held + planned.moved),
             "conflicts": listing.describe(staging, blocking),
         }
         if preview:
-            return reply | {"token": planned.token}
+            return reply | {"shown": self._snapshot()}
         if planned.changes and not blocking:
-            steps = apply.capture_steps(staging, planned, exactly=token is not None)
+            steps = apply.capture_steps(staging, planned, exactly=bool(shown))
+            self._commands.log_strays()
             apply.apply_steps(staging, steps, self._progress)
         return reply
 
@@ -108,12 +137,76 @@ class Verbs:
         restaged = [step.reversed() for step in planned.steps]
         return {"rolled_back": listing.describe_steps(self._staging, restaged)}
 
-    def discard(self, paths: Paths, preview: bool = False, token: str | None = None) -> Reply:
-        planned = plan.plan_discard(self._staging, _encoded(paths))
-        _check_token(token, planned.token)
-        reply: Reply = {"discarded": listing.describe(self._staging, planned.changes)}
+    def discard(
+        self, paths: Paths = None, preview: bool = False, shown: int | None = None
+    ) -> Reply:
+        planned = plan.plan_discard(self._staging, self._selection(paths, shown, is_exact=False))
+        reply: Reply = {
+            "discarded": listing.describe_quickly(self._staging, planned.changes),
+            "held": listing.describe_quickly(self._staging, planned.moved),
+        }
         if preview:
-            return reply | {"token": planned.token}
+            return reply | {"shown": self._snapshot()}
         if planned.changes:
-            discard.discard(self._staging, planned)
+            self._commands.checkpoint()
+            reply["id"] = discard.discard(self._staging, planned).id
         return reply
+
+    def undo(self, id: int | None = None) -> Reply:
+        self._commands.checkpoint()
+        target = undo.find_target(self._staging, id)
+        if target is None or not target.steps or target.state is State.REVERTED:
+            return {"undone": None}
+        planned = undo.plan_undo(self._staging, target)
+        done = undo.undo(self._staging, planned)
+        left = [os.fsdecode(path) for path in planned.left]
+        return {
+            "undone": self._entry(target, changes=False),
+            "entry": self._entry(done),
+            "left": left,
+        }
+
+    def log(self, count: int | None = None, changes: bool = True) -> Reply:
+        self._staging.sync()
+        self._commands.log_strays()
+        operations = self._staging.history.last(count)
+        return {"entries": [self._entry(each, changes=changes) for each in operations]}
+
+    def _entry(self, operation: Operation, *, changes: bool = True) -> Reply:
+        details, steps = operation.details, operation.steps if changes else []
+        return {
+            "id": operation.id,
+            "kind": operation.kind,
+            "command": None if details.command is None else os.fsdecode(details.command),
+            "exit_code": details.exit_code,
+            "changes": listing.describe_steps(self._staging, steps) if steps else [],
+            "blocked": [],
+            "time": details.time,
+            "overlapped": details.overlapped,
+            "reverts": details.reverts,
+            "reverted": operation.state is State.REVERTED,
+        }
+
+    def begin(self, command: str) -> Reply:
+        """An interactive shell has read a command line."""
+        self._finish(None)
+        self._running = self._commands.begin(os.fsencode(command))
+        return {"staged": len(self._staging.ledger.changed)}
+
+    def end(self, exit_code: int | None) -> Reply:
+        """It is about to prompt. The reply has what changed since it last did."""
+        self._finish(exit_code)
+        steps, self._untold = commandlog.combined(self._untold), []
+        reply: Reply = {"changes": [], "staged": len(self._staging.ledger.changed)}
+        if steps:
+            reply |= {"changes": listing.describe_steps(self._staging, steps)}
+        return reply | {"shown": self._snapshot()} if steps else reply
+
+    def _finish(self, exit_code: int | None) -> None:
+        if running := self._running:
+            self._running = None
+            self._commands.end(running, exit_code)
+            self._commands.settle()
+            self._untold += running.steps
+        self._staging.sync()
+        self._untold += self._commands.log_strays()

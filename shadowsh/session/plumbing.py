@@ -10,6 +10,7 @@ import socket
 import stat
 import termios
 from contextlib import suppress
+from typing import Any
 
 from shadowsh.jail.cell import Cell
 from shadowsh.linux.processes import share_open_file
@@ -69,6 +70,7 @@ class Plumbing:
         self.inner: dict[int, int] = {}  # by their numbers in the command
         self.terminal = -1  # one number that is the terminal
         self.master: int | None = None
+        self._callers_terminal: tuple[int, list[Any]] | None = None
         self._made: list[int] = []
         self._relays: list[Relay] = []
         self._replaced: list[tuple[int, os.stat_result, int]] = []
@@ -117,7 +119,9 @@ class Plumbing:
         self.master, inner = self._cell.open_terminal()
         self.terminal = number
         with suppress(OSError, termios.error):  # the caller's has been hung up
-            termios.tcsetattr(inner, termios.TCSANOW, termios.tcgetattr(descriptor))
+            modes = termios.tcgetattr(descriptor)
+            self._callers_terminal = os.dup(descriptor), modes
+            termios.tcsetattr(inner, termios.TCSANOW, modes)
             fcntl.ioctl(
                 inner, termios.TIOCSWINSZ, fcntl.ioctl(descriptor, termios.TIOCGWINSZ, bytes(8))
             )
@@ -136,7 +140,19 @@ class Plumbing:
             relay.finish()
         return next((relay.error for relay in relays if relay.error), None)
 
+    def restore_terminal(self) -> None:
+        """For a client that was killed while the terminal was raw. A shell that has taken the
+        terminal back by now has modes of its own, which are never as raw as that."""
+        if self._callers_terminal:
+            terminal, modes = self._callers_terminal
+            with suppress(termios.error):
+                _, output_flags, _, local_flags, *_ = termios.tcgetattr(terminal)
+                if not output_flags & termios.OPOST and not local_flags & termios.ISIG:
+                    termios.tcsetattr(terminal, termios.TCSANOW, modes)
+
     def close(self) -> None:
+        if self._callers_terminal:
+            os.close(self._callers_terminal[0])
         self.finish()
         if self.master is not None:
             discard_output(self.master)

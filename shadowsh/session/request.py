@@ -9,6 +9,7 @@ from shadowsh import __version__
 IS_SHELL = 1
 ALLOW_NETWORK = 2
 LOGS_ITSELF = 4  # an interactive shell, whose client tells us of each command line
+IS_BARE = 8  # `shadowsh` under its own name, with no arguments
 
 _LENGTH = struct.Struct("I")
 _OPTIONS = struct.Struct("IiQ")

@@ -168,8 +168,12 @@ class Supervisor:
         else:
             self._check_project(os.fsdecode(frame.payload[len(versioned(b"")) :]))
             frames.send(client, Kind.ACCEPTED)
-            while call := frames.receive_long(client):
-                self._answer(client, *json.loads(call.payload))
+            verbs = Verbs(self._workspace.staging, self._workspace.commands, client)
+            try:
+                while call := frames.receive_long(client):
+                    self._answer(client, verbs, *json.loads(call.payload))
+            finally:
+                verbs.close()
 
     def _is_fit_for(self, version: str) -> bool:
         """If not, we are leaving, and the client starts another supervisor."""
@@ -184,10 +188,12 @@ class Supervisor:
             return False
         raise ShadowError(why, "shadow stop")
 
-    def _answer(self, client: socket.socket, verb: str, arguments: dict[str, object]) -> None:
+    def _answer(
+        self, client: socket.socket, verbs: Verbs, verb: str, arguments: dict[str, object]
+    ) -> None:
         try:
-            with explained(verb), self._workspace.turn() as staging:
-                reply = getattr(Verbs(staging, client), verb)(**arguments)
+            with explained(verb), self._workspace.turn():
+                reply = getattr(verbs, verb)(**arguments)
         except Exception as error:
             _send_failure(client, error)
             return

@@ -20,12 +20,12 @@ _REST_FACTOR = 8  # so following a busy build takes at most a ninth of a core
 class Workspace:
     def __init__(self, location: Location, hidden: Iterable[str]) -> None:
         self._lock = threading.Lock()
-        self._staging = Staging(location.project, location.directory, hidden)
-        self.commands = CommandLog(self._staging)
+        self.staging = Staging(location.project, location.directory, hidden)
+        self.commands = CommandLog(self.staging)
         with explained("revert an interrupted apply"):
-            recover_project(self._staging)
-        self._staging.start()
-        recover_view(self._staging)
+            recover_project(self.staging)
+        self.staging.start()
+        recover_view(self.staging)
         self._may_be_interrupted = False
 
     @contextmanager
@@ -33,11 +33,11 @@ class Workspace:
         with self._lock:
             if self._may_be_interrupted:
                 with explained("revert an interrupted apply"):
-                    recover_project(self._staging)
-                    recover_view(self._staging)
+                    recover_project(self.staging)
+                    recover_view(self.staging)
             self._may_be_interrupted = True
             self.commands.settle()
-            yield self._staging
+            yield self.staging
             self._may_be_interrupted = False
 
     def settle(self) -> None:
@@ -47,7 +47,7 @@ class Workspace:
 
     def follow(self, is_in_use: Callable[[], bool]) -> None:
         """Keep up with both sides between commands, for shells and servers that go on running."""
-        recorder = self._staging.recorder
+        recorder = self.staging.recorder
         while True:
             waiting = select.poll()
             for watcher in (recorder.host_watcher, recorder.upper_watcher):
@@ -72,5 +72,5 @@ class Workspace:
             staging.sync(thorough=True)
             self.commands.log_strays()
         self._lock.acquire()
-        self._staging.close()
-        return len(self._staging.ledger.changed)
+        self.staging.close()
+        return len(self.staging.ledger.changed)

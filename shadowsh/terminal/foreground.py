@@ -4,12 +4,12 @@ import os
 import select
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from shadowsh.errors import EXIT_TIMED_OUT
 from shadowsh.linux import frames
-from shadowsh.session.client import session_ended
+from shadowsh.session.client import SessionEndedError
 from shadowsh.terminal.relay import TerminalRelay
 from shadowsh.wire import Kind, decode_error
 
@@ -60,35 +60,53 @@ class Foreground:
         self._terminals = [each for each in sorted(descriptors) if os.isatty(each)]
         _let_go_of([each for each in descriptors if each != 2 and each not in self._terminals])
         self._relay: TerminalRelay | None = None
+        self._signals = -1
+        self.on_mark: Callable[[TerminalRelay, str], None] = lambda _relay, _text: None
 
     def wait(self) -> int:
         """Returns the command's wait status."""
-        with _catching_signals() as signals:
+        with _catching_signals() as self._signals:
             try:
-                while (status := self._step(signals)) is None:
+                while (status := self._step()) is None:
                     pass
             finally:
+                self.on_mark = lambda _relay, _text: None
                 if self._relay:
                     self._relay.drain()
                     self._relay.close()
         return status
 
-    def _step(self, signals: int) -> int | None:
+    def _step(self) -> int | None:
         relay = self._relay
         waiting = select.poll()
-        wanted = {self._connection.fileno(): select.POLLIN, signals: select.POLLIN}
+        wanted = {self._connection.fileno(): select.POLLIN, self._signals: select.POLLIN}
         for descriptor, events in (wanted | relay.wanted() if relay else wanted).items():
             waiting.register(descriptor, events)
         ready = dict(waiting.poll(relay.patience_ms if relay else None))
-        if signals in ready:
-            for number in os.read(signals, 256):
-                self._on_signal(number)
+        if self._signals in ready:
+            self._forward_signals()
         if relay:
             was_up = not relay.has_hung_up
             relay.carry(ready)
             if was_up and relay.has_hung_up:
                 self._forward(signal.SIGHUP)
         return self._on_frame() if self._connection.fileno() in ready else None
+
+    def _forward_signals(self) -> set[int]:
+        caught = os.read(self._signals, 256)
+        for number in caught:
+            self._on_signal(number)
+        return set(caught)
+
+    def wait_for_keys(self, seconds: float | None) -> bool:
+        """Returns whether there are any. Raises InterruptedError if the command needs us."""
+        while True:
+            connection = self._connection.fileno()
+            ready = select.select([0, self._signals, connection], [], [], seconds)[0]
+            if 0 in ready or not ready:
+                return bool(ready)
+            if connection in ready or self._forward_signals() != {signal.SIGWINCH}:
+                raise InterruptedError
 
     def _forward(self, number: int) -> None:
         with suppress(ConnectionError):
@@ -104,13 +122,14 @@ class Foreground:
     def _on_frame(self) -> int | None:
         frame = frames.receive(self._connection)
         if frame is None:
-            raise session_ended()
+            raise SessionEndedError
         if frame.kind == Kind.EXITED:
             return frame.number
         if frame.kind == Kind.TIMED_OUT:
             return EXIT_TIMED_OUT << 8
         if frame.kind == Kind.HANDLES:
-            self._relay = TerminalRelay(frame.descriptors[0], self._terminals)
+            relay = self._relay = TerminalRelay(frame.descriptors[0], self._terminals)
+            relay.on_mark = lambda text: self.on_mark(relay, text)
             frames.send(self._connection, Kind.ACCEPTED)
         elif frame.kind == Kind.NOTICE:
             with suppress(OSError):

@@ -1,4 +1,4 @@
-"""How an apply went, in words."""
+"""How an apply or a discard went, in words."""
 
 import os
 from typing import Any
@@ -15,18 +15,31 @@ def applied(reply: Reply) -> str:
     return f"applied {counted(len(reply['applied']), 'change')}"
 
 
+def discarded(reply: Reply) -> str:
+    said = "nothing to discard"
+    if reply["discarded"]:
+        count = counted(len(reply["discarded"]), "change")
+        said = f"discarded {count} (to get back: shadow undo {reply['id']})"
+    if reply["held"]:
+        said += f"\nkept {counted(len(reply['held']), 'path')} that changed again meanwhile"
+    return said
+
+
 def held_back(reply: Reply) -> tuple[str, str] | None:
     """What stayed staged against the person's wish, and a hint."""
     if reply["conflicts"]:
         names = name_some([os.fsencode(c["path"]) for c in reply["conflicts"]], _MOST_NAMED)
         return (
             f"cannot apply: {names} changed on both sides",
-            "keep yours with `shadow discard PATH`, or the staged side with --force",
+            "shadow review; or keep yours with `shadow discard PATH`, or add --force",
         )
     if sensitive := [change for change in reply["held"] if "reason" in change]:
         named = "; ".join(f"{quote(c['path'])} {c['reason']}" for c in sensitive[:_MOST_NAMED])
         return (
             f"held back {counted(len(sensitive), 'sensitive change')}: {named}",
-            "read them with `shadow diff`, then apply with --include-sensitive",
+            "read them with `shadow diff`, then: shadow apply --all --include-sensitive",
         )
+    if reply["held"]:
+        names = name_some([os.fsencode(c["path"]) for c in reply["held"]], _MOST_NAMED)
+        return f"held back what changed again after it was shown: {names}", "shadow status"
     return None

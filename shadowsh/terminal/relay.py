@@ -4,9 +4,13 @@ import fcntl
 import os
 import select
 import termios
+import time
 import tty
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+
+from shadowsh.terminal.escapes import EscapeFilter, Mark
 
 _CHUNK = 1 << 16
 _MOST_PENDING = 1 << 20
@@ -36,8 +40,12 @@ class TerminalRelay:
         self._saved: list[Any] | None = None  # while the terminal is raw
         self._pending = bytearray()
         self._is_open = True
+        self._is_at_end = False  # with EXTPROC, an end of file behind unread text is just a byte
         self._is_listening = False
         self.has_hung_up = False
+        self.escapes = EscapeFilter()
+        self.on_mark: Callable[[str], None] = lambda _text: None
+        self.last_key_time = 0.0
         self.adjust()
 
     def _is_foreground(self) -> bool:
@@ -57,7 +65,9 @@ class TerminalRelay:
             elif self._saved is None:
                 self._saved = termios.tcgetattr(self._terminal)
                 tty.setraw(self._terminal, termios.TCSANOW)
-            inner[_LOCAL_FLAGS] = flags & ~_EXTERNAL if wants_raw else flags | _EXTERNAL
+            inner[_LOCAL_FLAGS] = (
+                flags & ~_EXTERNAL if wants_raw or self._is_at_end else flags | _EXTERNAL
+            )
             if inner[_LOCAL_FLAGS] != flags:
                 termios.tcsetattr(self.master, termios.TCSANOW, inner)
             self._is_listening = is_foreground and (wants_raw or self._is_line_by_line())
@@ -109,12 +119,19 @@ class TerminalRelay:
             return
         except OSError:
             keys, events = b"", select.POLLHUP
+        if self._is_at_end == bool(keys):
+            self._is_at_end = not keys
+            self.adjust()
         if keys:
-            self._pending += keys
+            self.type(keys)
         elif events & select.POLLHUP:
             self.has_hung_up = True
         else:
             self._pending += termios.tcgetattr(self.master)[_CHARACTERS][termios.VEOF]
+
+    def type(self, keys: bytes) -> None:
+        self._pending += keys
+        self.last_key_time = time.monotonic()
 
     def _show_output(self) -> int:
         try:
@@ -124,8 +141,11 @@ class TerminalRelay:
         except OSError:
             output = b""
         self._is_open = bool(output)
-        # Both terminals would add a carriage return.
-        self.write(output if self._saved else output.replace(b"\r\n", b"\n"))
+        for piece in self.escapes.feed(output):
+            if isinstance(piece, Mark):
+                self.on_mark(piece.text)
+            else:  # unless this one is raw, both terminals would add a carriage return
+                self.write(piece if self._saved else piece.replace(b"\r\n", b"\n"))
         return len(output)
 
     def write(self, output: bytes) -> None:
@@ -144,5 +164,6 @@ class TerminalRelay:
             left -= shown
 
     def close(self) -> None:
+        self.write(self.escapes.tidy_up())
         self.restore()
         os.close(self.master)

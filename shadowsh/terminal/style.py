@@ -1,4 +1,4 @@
-"""Colour, where it is wanted."""
+"""Colour where it is wanted, and text that fits the terminal."""
 
 import os
 
@@ -13,7 +13,38 @@ class Style:
     """For one descriptor."""
 
     def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
         self.has_colour = is_capable(descriptor) and not os.environ.get("NO_COLOR")
 
     def __call__(self, text: str, colour: str) -> str:
         return f"\x1b[{colour}m{text}\x1b[m" if self.has_colour and colour and text else text
+
+    @property
+    def width(self) -> int | None:
+        """None if it is not a terminal."""
+        return size(self._descriptor).columns if os.isatty(self._descriptor) else None
+
+
+def size(descriptor: int) -> os.terminal_size:
+    columns, lines = os.get_terminal_size(descriptor)
+    return os.terminal_size((columns or 80, lines or 24))
+
+
+def cells(text: str) -> int:
+    """How many columns printable text takes."""
+    if text.isascii():
+        return len(text)
+    import unicodedata
+
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+
+
+def shortened(text: str, width: int) -> str:
+    """Cut in the middle, since a path's two ends say the most."""
+    if cells(text) <= width:
+        return text
+    kept = max(0, width - 3)
+    while kept and cells(text[: kept // 3] + text[kept // 3 - kept :]) > width - 3:
+        kept -= 1
+    return text[: kept // 3] + "..." + text[kept // 3 - kept :] if kept else "..."[:width]

@@ -28,9 +28,15 @@ class Line(NamedTuple):
     note: str = ""
     changes: int = 1
 
-    def render(self, paint: Style) -> str:
+    def render(self, paint: Style, width: int | None) -> str:
+        text, note = self.text, self.note
+        if width:  # a name that wrapped could pass for a line of its own
+            room = max(4, width - _LABEL_WIDTH - 3)
+            text = style.shortened(text, room)
+            room -= style.cells(text) + 2
+            note = style.shortened(note, room) if room > 5 else ""
         label = paint(self.label.ljust(_LABEL_WIDTH), _COLOURS.get(self.label, style.DIM))
-        return f"  {label} {self.text}" + (f"  {paint(self.note, style.DIM)}" if self.note else "")
+        return f"  {label} {text}" + (f"  {paint(note, style.DIM)}" if note else "")
 
 
 def shown_path(change: Change) -> str:
@@ -119,7 +125,8 @@ def lines_for(changes: list[Change], room: int | None = None) -> list[Line]:
 
 
 def render(changes: list[Change], paint: Style, room: int | None = None) -> str:
-    return "".join(line.render(paint) + "\n" for line in lines_for(changes, room))
+    width = paint.width if room else None
+    return "".join(line.render(paint, width) + "\n" for line in lines_for(changes, room))
 
 
 def after_command(report: dict[str, Any], paint: Style) -> str:

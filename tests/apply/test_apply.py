@@ -166,8 +166,9 @@ def test_only_what_was_shown_is_applied(box):
         child.expect_exact("[y/N]")
         box.jail("echo other > file")
         child.sendline("y")
-        child.expect("no longer the ones that were shown")
-    assert os.listdir(box.project) == []
+        child.expect("applied 1 change")
+    assert box.read("file") == "shown\n"
+    assert box.kinds() == {"file": "modified"}
 
 
 def test_without_a_terminal_apply_needs_yes(box):

@@ -1,0 +1,50 @@
+# Made by `shadow completions bash`. Do not edit.
+_shadow_offer() {
+    local name
+    while IFS= read -r name; do
+        [[ $name == "$2"* ]] && COMPREPLY+=("$name")
+    done < <(shadow --complete "$1" "${COMP_WORDS[@]:1:COMP_CWORD-1}" 2> /dev/null)
+}
+
+_shadow() {
+    local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD-1]} flags rest valued
+    COMPREPLY=()
+    if ((COMP_CWORD == 1)); then
+        COMPREPLY=($(compgen -W 'doctor run shell status diff review apply discard log undo watch sessions stop completions' -- "$word"))
+        return
+    fi
+    case ${COMP_WORDS[1]} in
+    doctor) flags='--help --project --session --json' valued='--project --session' rest='' ;;
+    run) flags='--help --project --session --timeout --allow-network --quiet' valued='--project --session --timeout' rest='command' ;;
+    shell) flags='--help --project --session --timeout --allow-network --quiet' valued='--project --session --timeout' rest='' ;;
+    status) flags='--help --project --session --json' valued='--project --session' rest='' ;;
+    diff) flags='--help --project --session --stat' valued='--project --session' rest='paths' ;;
+    review) flags='--help --project --session' valued='--project --session' rest='' ;;
+    apply) flags='--help --project --session --json --all --yes --include-sensitive --force --rollback' valued='--project --session' rest='paths' ;;
+    discard) flags='--help --project --session --all --yes' valued='--project --session' rest='paths' ;;
+    log) flags='--help --project --session --json --last' valued='--project --session --last' rest='' ;;
+    undo) flags='--help --project --session' valued='--project --session' rest='' ;;
+    watch) flags='--help --project --session' valued='--project --session' rest='' ;;
+    sessions) flags='--help --project --session --json' valued='--project --session' rest='' ;;
+    stop) flags='--help --project --session --all' valued='--project --session' rest='' ;;
+    completions) flags='--help --project --session' valued='--project --session' rest='bash zsh fish' ;;
+    esac
+    if [[ $before == --project ]]; then
+        compopt -o dirnames
+    elif [[ $before == --session ]]; then
+        _shadow_offer sessions "$word"
+    elif [[ " $valued " == *" $before "* ]]; then
+        return
+    elif [[ $word == -* ]]; then
+        COMPREPLY=($(compgen -W "$flags" -- "$word"))
+    elif [[ $rest == paths ]]; then
+        compopt -o filenames 2> /dev/null
+        _shadow_offer paths "${word//\\/}"
+    elif [[ $rest == command ]]; then
+        compopt -o default
+        [[ $before == -- ]] && COMPREPLY=($(compgen -c -- "$word"))
+    else
+        COMPREPLY=($(compgen -W "$rest" -- "$word"))
+    fi
+}
+complete -F _shadow shadow

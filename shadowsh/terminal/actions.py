@@ -1,0 +1,43 @@
+"""What the keys of the shell's prompt and of `watch` do. Each returns a report for the person."""
+
+import subprocess
+
+from shadowsh import places
+from shadowsh.errors import ShadowError
+from shadowsh.session.client import Control
+from shadowsh.terminal import outcome
+from shadowsh.terminal.progress import progress_bar
+
+KEYS = "adr"
+
+
+def question(staged: int) -> str:
+    return f"[a]pply {'it' if staged == 1 else f'all {staged:,}'}, [d]iscard, [r]eview"
+
+
+def _apply(control: Control, shown: int) -> str:
+    with progress_bar("applying") as progress:
+        reply = control.call("apply", shown=shown, progress=progress)
+    lines = [outcome.applied(reply)] if reply["applied"] or not outcome.held_back(reply) else []
+    if why := outcome.held_back(reply):
+        lines.append(str(ShadowError(*why)))
+    return "\n".join(lines)
+
+
+def _review(control: Control) -> str:
+    """In a process of its own, since the screen takes over signals and the terminal."""
+    location = control.location
+    where = [f"--project={location.project}", f"--session={location.name}"]
+    subprocess.run([f"{places.scripts_directory()}/shadow", "review", *where])
+    return ""
+
+
+def perform(control: Control, key: str, shown: int) -> str:
+    try:
+        if key == "a":
+            return _apply(control, shown)
+        if key == "d":
+            return outcome.discarded(control.call("discard", shown=shown))
+        return _review(control)
+    except ShadowError as error:
+        return str(error)

@@ -1,0 +1,49 @@
+"""The log, for a person to read."""
+
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from shadowsh.quoting import printable
+from shadowsh.terminal import style, summary
+from shadowsh.terminal.style import Style
+
+Entry = dict[str, Any]  # as in `log --json`
+
+
+def title(entry: Entry) -> str:
+    if entry["kind"] != "command":
+        return str(entry["kind"] + (f" of {entry['reverts']}" if entry["reverts"] else ""))
+    if entry["command"] is None:
+        return "(a background job)"
+    return "$ " + printable(os.fsencode(entry["command"])).replace("\t", " ")
+
+
+def heading(entry: Entry, paint: Style) -> str:
+    is_today = time.localtime(entry["time"])[:3] == time.localtime()[:3]
+    when = time.strftime(
+        "%H:%M:%S" if is_today else "%Y-%m-%d %H:%M", time.localtime(entry["time"])
+    )
+    start = f"{entry['id']}  {when}  "
+    notes = [f"exit {entry['exit_code']}"] if entry["exit_code"] is not None else []
+    if entry["reverted"]:
+        notes.append("rolled back" if entry["kind"] == "apply" else "undone")
+    end = f"  ({', '.join(notes)})" if notes else ""
+    text = title(entry)
+    if paint.width:
+        text = style.shortened(text, max(20, paint.width - len(start + end)))
+    return (
+        paint(start, style.YELLOW)
+        + text
+        + paint(end, style.RED if entry["exit_code"] else style.DIM)
+    )
+
+
+def log_lines(entries: list[Entry], paint: Style) -> Iterator[str]:
+    for entry in entries:
+        yield heading(entry, paint) + "\n"
+        if entry["overlapped"]:
+            note = "  overlapped with another command; which one made which change is not known"
+            yield paint(note, style.DIM) + "\n"
+        yield from summary.render(entry["changes"], paint, room=10).splitlines(keepends=True)

@@ -1,0 +1,151 @@
+"""What is under review, and what the person has decided. It knows nothing of the screen."""
+
+import base64
+import enum
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from shadowsh.changes import content, linediff
+from shadowsh.changes.linediff import Edit
+
+Change = dict[str, Any]  # as in `status --json`
+Show = Callable[[str], dict[str, Any]]  # as session/snapshot.py answers
+
+
+class Verdict(enum.Enum):
+    UNDECIDED = " "
+    ACCEPTED = "+"
+    REJECTED = "-"
+    PARTLY = "~"
+    MINE = "m"  # of a conflict: drop the staged side
+
+
+@dataclass
+class Hunk:
+    """With no edits, it is what `note` says: a mode, or all of a change that has no lines."""
+
+    edits: list[Edit]
+    note: str = ""
+    verdict: Verdict = Verdict.UNDECIDED
+
+
+@dataclass
+class Item:
+    """One change; or a git directory or some build output, which is taken or left as a whole."""
+
+    name: str
+    changes: list[Change]
+    group: str = ""  # "git" or "ignored"
+    old: list[bytes] = field(default_factory=list)
+    new: list[bytes] = field(default_factory=list)
+    hunks: list[Hunk] = field(default_factory=lambda: [Hunk([])])
+    is_loaded: bool = False
+    is_conflict: bool = False
+    merged: bytes | None = None  # a conflict's text with markers
+    resolution: bytes | None = None  # and as the person edited it
+
+    @property
+    def reason(self) -> str:
+        return str(self.changes[0].get("reason", ""))
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {hunk.verdict for hunk in self.hunks}
+        if len(verdicts) == 1:
+            return verdicts.pop()
+        return Verdict.PARTLY if Verdict.ACCEPTED in verdicts else Verdict.UNDECIDED
+
+    def decide(self, verdict: Verdict) -> None:
+        for hunk in self.hunks:
+            hunk.verdict = verdict
+
+    def load(self, show: Show) -> None:
+        if self.is_loaded or self.group:
+            return
+        shown, verdict = show(self.changes[0]["path"]), self.verdict
+        if shown["conflict"] and not self.is_conflict:  # it became one since it was accepted
+            verdict = Verdict.UNDECIDED
+        self.is_loaded, self.is_conflict = True, shown["conflict"]
+        before, after, self.merged = (_decoded(shown[key]) for key in ("before", "after", "merged"))
+        self.hunks = self._split(before, after, shown["modes"], shown["sizes"])
+        self.decide(verdict)
+
+    def _split(
+        self, before: bytes | None, after: bytes | None, modes: list[int], sizes: list[int]
+    ) -> list[Hunk]:
+        are_files = all(mode and stat.S_ISREG(mode) for mode in modes)
+        mode_note = " -> ".join(stat.filemode(mode) if mode else "nothing" for mode in modes)
+        if before is None or after is None or content.is_binary(before) or content.is_binary(after):
+            what = "too large to show" if None in (before, after) else "binary"
+            return [Hunk([], f"{mode_note}; {what}, {sizes[0] or 0:,} -> {sizes[1] or 0:,} bytes")]
+        self.old, self.new = linediff.split_lines(before), linediff.split_lines(after)
+        edits = linediff.edits(self.old, self.new)
+        if not are_files:
+            return [Hunk(edits, mode_note)]
+        mode_hunks = [Hunk([], mode_note)] if modes[0] != modes[1] or not edits else []
+        return mode_hunks + [Hunk(each) for each in linediff.hunks(edits)]
+
+    def take_resolution(self, text: bytes) -> None:
+        self.resolution, self.new = text, linediff.split_lines(text)
+        self.hunks = [
+            Hunk(linediff.edits(self.old, self.new), "as you edited it", Verdict.ACCEPTED)
+        ]
+
+    def accepted_text(self) -> bytes:
+        lines = list(self.old)
+        accepted = [hunk for hunk in self.hunks if hunk.verdict is Verdict.ACCEPTED]
+        for edit in reversed([edit for hunk in accepted for edit in hunk.edits]):
+            lines[edit.old_start : edit.old_end] = self.new[edit.new_start : edit.new_end]
+        return b"".join(lines)
+
+
+def _decoded(text: str | None) -> bytes | None:
+    return None if text is None else base64.b64decode(text)
+
+
+def _urgency(item: Item) -> tuple[bool, ...]:
+    is_deletion = item.changes[0]["kind"] == "deleted"
+    return not item.is_conflict, not item.reason, bool(item.group), not is_deletion
+
+
+def items_for(changes: list[Change]) -> list[Item]:
+    """Conflicts, sensitive changes and deletions first."""
+    parents = {change["path"].rpartition("/")[0] for change in changes}
+    items: dict[tuple[str, str], Item] = {}
+    for change in changes:
+        path, flags = change["path"], change["flags"]
+        group, name = "", path + "/" * (change["type"] == "directory")
+        if "git" in flags and "sensitive" not in flags:
+            group, name = "git", change["repository"] + "/"
+        elif flags == ["ignored"] and change["kind"] != "deleted" and "/" in name:
+            group, name = "ignored", name.partition("/")[0] + "/"
+        elif change["type"] == "directory" and change["kind"] != "modified" and path in parents:
+            continue  # it comes or goes with its contents
+        item = items.setdefault((group, name), Item(name, [], group))
+        item.changes.append(change)
+        item.is_conflict |= "conflict" in flags
+    return sorted(items.values(), key=_urgency)
+
+
+@dataclass
+class Decision:
+    apply: list[str] = field(default_factory=list)
+    parts: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    discard: list[str] = field(default_factory=list)  # after the apply
+
+
+def decision_of(items: list[Item]) -> Decision:
+    decision = Decision()
+    for item in items:
+        paths, verdict = [change["path"] for change in item.changes], item.verdict
+        is_resolved = verdict is Verdict.ACCEPTED and item.resolution is not None
+        if verdict in (Verdict.ACCEPTED, Verdict.PARTLY):
+            decision.apply += paths
+        if verdict is Verdict.PARTLY or is_resolved:
+            has_mode = bool(item.hunks[0].edits) or item.hunks[0].verdict is Verdict.ACCEPTED
+            decision.parts[paths[0]] = base64.b64encode(item.accepted_text()).decode(), has_mode
+        if verdict is Verdict.MINE or is_resolved:
+            decision.discard += paths
+    return decision

@@ -1,0 +1,177 @@
+"""The interactive shell: a summary and a question after each command that changed something.
+
+The shell in the jail marks where its commands start and end (shellrc/), and waits for our answer
+to each mark. A mark can be forged, so it decides only when we draw.
+"""
+
+import os
+import select
+import termios
+import time
+import tty
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from shadowsh import places
+from shadowsh.errors import ShadowError
+from shadowsh.jail.config import load_config
+from shadowsh.jail.environment import lookup
+from shadowsh.jail.mounts import SHELLRC
+from shadowsh.quoting import counted
+from shadowsh.session import request as requests
+from shadowsh.session.client import Control, start_command
+from shadowsh.session.locate import Location
+from shadowsh.session.request import Request
+from shadowsh.terminal import actions, keys, style, summary
+from shadowsh.terminal.foreground import Foreground
+from shadowsh.terminal.relay import TerminalRelay
+from shadowsh.terminal.style import Style
+
+# Plain colours and characters, and no scrolling region, whatever the jail left: it must not be
+# able to hide what we draw.
+_LEGIBLE = b"\x1b[m\x1b(B\x0f\x1b7\x1b[r\x1b8"
+
+
+def _add_hooks(request: Request, key: str) -> bool:
+    """Returns whether the shell is one that we have hooks for."""
+    name = os.path.basename(os.fsdecode(request.program))
+    arguments, variables = [], [f"SHADOWSH_MARKS={key}"]
+    if name == "bash":
+        arguments = ["--rcfile", f"{SHELLRC}/bashrc"]
+    elif name == "fish":
+        arguments = ["--init-command", f"source {SHELLRC}/init.fish"]
+    elif name == "zsh":
+        own = lookup(request.environment, b"ZDOTDIR")
+        variables += [f"SHADOWSH_ZDOTDIR={own}", f"ZDOTDIR={SHELLRC}/zsh"]
+    else:
+        return False
+    kept = requests.split_strings(request.environment)
+    kept = [entry for entry in kept if name != "zsh" or not entry.startswith(b"ZDOTDIR=")]
+    request.environment = requests.join_strings([*kept, *map(os.fsencode, variables)])
+    request.argv += requests.join_strings([*map(os.fsencode, arguments)])
+    request.flags |= requests.LOGS_ITSELF
+    return True
+
+
+class InteractiveShell:
+    def __init__(self, location: Location, request: Request, *, quiet: bool = False) -> None:
+        self._location, self._request = location, request
+        self._when = "never" if quiet else load_config(places.config_file()).prompt
+        self._is_quiet = quiet
+        self._key = os.urandom(8).hex()
+        self._paint = Style(1)
+        self._started = 0.0
+
+    def run(self, program: str) -> int:
+        """Returns the shell's wait status."""
+        with ExitStack() as stack:
+            self._control = stack.enter_context(Control(self._location))
+            has_hooks = _add_hooks(self._request, self._key)
+            if has_hooks:
+                self._answers = self._open_answers(stack)
+            numbers = self._request.numbers
+            with start_command(self._location, self._request, numbers) as connection:
+                self._foreground = Foreground(connection, numbers, program)
+                if has_hooks:
+                    self._foreground.on_mark = self._on_mark
+                status = self._foreground.wait()
+            with suppress(ShadowError, OSError, termios.error):  # the session or terminal has gone
+                self._control.call("end", exit_code=os.WEXITSTATUS(status))
+                self._on_exit()
+        return status
+
+    def _open_answers(self, stack: ExitStack) -> int:
+        directory = f"{self._location.directory}/shells"
+        os.makedirs(directory, 0o700, exist_ok=True)
+        os.mkfifo(f"{directory}/{self._key}", 0o600)
+        stack.callback(os.unlink, f"{directory}/{self._key}")
+        answers = os.open(f"{directory}/{self._key}", os.O_RDWR | os.O_NONBLOCK)
+        stack.callback(os.close, answers)
+        return answers
+
+    def _on_mark(self, relay: TerminalRelay, mark: str) -> None:
+        key, id_, kind, text = (*mark.split(";", 3), "", "", "")[:4]
+        if key != self._key or not (id_.isascii() and id_.isdigit() and len(id_) < 32):
+            return
+        staged = 0
+        try:
+            if kind == "start":
+                self._started = time.monotonic()
+                staged = self._control.call("begin", command=text)["staged"]
+            else:
+                code = int(text) if text.isascii() and text.isdigit() and len(text) < 4 else None
+                staged = self._after_command(relay, self._control.call("end", exit_code=code))
+        except ShadowError as error:
+            _say(relay, f"shadow: {error}\n")
+        with suppress(BlockingIOError):
+            os.write(self._answers, f"{id_} {staged or ''}\n".encode())
+
+    def _after_command(self, relay: TerminalRelay, report: dict[str, Any]) -> int:
+        """Returns how many changes are staged in the end."""
+        staged: int = report["staged"]
+        if not report["changes"] or self._is_quiet:
+            return staged
+        if style.is_capable(1):
+            relay.write(relay.escapes.tidy_up() + _LEGIBLE)
+        _say(relay, "\n" * (not relay.escapes.is_at_line_start))
+        relay.escapes.is_at_line_start = True
+        _say(relay, summary.after_command(report, self._paint))
+        if self._when != "command" or not staged:
+            return staged
+        was_typing = relay.last_key_time if relay.last_key_time > self._started else 0.0
+        try:
+            keys.collect_typeahead(self._foreground.wait_for_keys, relay.type, was_typing)
+            _say(relay, self._question(staged))
+            key = keys.read_answer(self._foreground.wait_for_keys, relay.type, actions.KEYS)
+        except (InterruptedError, OSError):
+            key = ""
+        _say(relay, f"{key}\n")
+        if not key:
+            return staged
+        relay.restore()
+        self._perform(key, report["shown"])
+        relay.adjust()
+        relay.resize()
+        return int(self._control.call("count")["staged"])
+
+    def _question(self, staged: int) -> str:
+        return self._paint(f"{actions.question(staged)}, or Enter to keep? ", style.BOLD)
+
+    def _perform(self, key: str, shown: int) -> None:
+        if report := actions.perform(self._control, key, shown):
+            print(report, flush=True)
+
+    def _on_exit(self) -> None:
+        overview = self._control.call("overview")
+        staged = len(overview["changes"])
+        if not staged or self._is_quiet:
+            return
+        print(summary.render(overview["changes"], self._paint, room=10), end="", flush=True)
+        key = ""
+        if self._when != "never" and os.tcgetpgrp(0) == os.getpgrp():
+            key = self._ask_on_exit(staged)
+        if key:
+            self._perform(key, overview["shown"])
+        else:
+            print(f"shadow: {counted(staged, 'change')} left staged; see `shadow status`")
+
+    def _ask_on_exit(self, staged: int) -> str:
+        def wait(seconds: float | None) -> bool:
+            return bool(select.select([0], [], [], seconds)[0])
+
+        modes = termios.tcgetattr(0)
+        tty.setraw(0, termios.TCSANOW)
+        key = ""
+        try:
+            # Keys typed ahead are for the shell that started us. Unread, they stay its own.
+            if not wait(keys.PAUSE_SECONDS / 2):
+                print(self._question(staged), end="", flush=True)
+                key = keys.read_answer(wait, lambda _keys: None, actions.KEYS)
+                print(key, end="\r\n", flush=True)
+        finally:
+            termios.tcsetattr(0, termios.TCSANOW, modes)
+        return key
+
+
+def _say(relay: TerminalRelay, text: str) -> None:
+    relay.write(text.replace("\n", "\r\n").encode())

@@ -1,0 +1,104 @@
+"""The live summary of a session that someone else is using."""
+
+import os
+import select
+import termios
+import time
+import tty
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from shadowsh.quoting import counted, quote
+from shadowsh.session.client import Control
+from shadowsh.terminal import actions, logview, style, summary
+from shadowsh.terminal.style import Style
+
+_POLL_SECONDS = 0.15
+_REACTION_SECONDS = 0.3  # a key answers what was on the screen this long before it
+_RECENT_COMMANDS = 3
+
+
+@contextmanager
+def _single_keys(*, is_wanted: bool) -> Iterator[None]:
+    if not is_wanted:
+        yield
+        return
+    modes = termios.tcgetattr(0)
+    tty.setcbreak(0)  # which also drops what was typed ahead
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSANOW, modes)
+
+
+class Watch:
+    """Redraws in place where the terminal can; elsewhere it prints each new state."""
+
+    def __init__(self, control: Control) -> None:
+        self._control = control
+        self._paint = Style(1)
+        self._has_keys = os.isatty(0) and os.isatty(1)
+        self._overview: dict[str, Any] = {"generation": -1}
+        self._next_overview = 0.0
+        self._drawn = ""
+        self._on_screen: deque[tuple[float, int]] = deque(maxlen=4)  # since when, and which
+        self._report = ""
+
+    def run(self) -> None:
+        while (key := self._watch_until_key()) != "q":
+            seen = [
+                shown for at, shown in self._on_screen if at < time.monotonic() - _REACTION_SECONDS
+            ]
+            if seen or key == "r":
+                self._report = actions.perform(self._control, key, seen[-1] if seen else 0)
+            self._drawn, self._next_overview = "", 0.0
+
+    def _watch_until_key(self) -> str:
+        is_full_screen = style.is_capable(1)
+        with _single_keys(is_wanted=self._has_keys):
+            print("\x1b[?1049h" * is_full_screen, end="")
+            try:
+                while True:
+                    self._update()
+                    if select.select([0] * self._has_keys, [], [], _POLL_SECONDS)[0]:
+                        key = os.read(0, 1 << 16).rstrip(b"\n").decode("latin-1")
+                        if key in ("q", "\x04", *actions.KEYS):
+                            return key.replace("\x04", "q")
+            finally:
+                print("\x1b[?1049l" * is_full_screen, end="", flush=True)
+
+    def _update(self) -> None:
+        generation = self._control.call("count")["generation"]
+        started = time.monotonic()
+        if generation != self._overview["generation"] and started >= self._next_overview:
+            self._overview = self._control.call("overview")
+            now = time.monotonic()
+            # Commands wait while we look, so look less often when that is slow.
+            self._next_overview = now + 4 * (now - started)
+            self._on_screen.append((now if self._on_screen else 0.0, self._overview["shown"]))
+        entries = self._control.call("log", count=_RECENT_COMMANDS, changes=False)["entries"]
+        if (screen := self._render(entries)) != self._drawn:
+            self._drawn = screen
+            print(
+                "\x1b[H\x1b[J" if style.is_capable(1) else "\n", screen, sep="", end="", flush=True
+            )
+
+    def _render(self, entries: list[dict[str, Any]]) -> str:
+        paint, changes = self._paint, self._overview["changes"]
+        location = self._control.location
+        heading = f"watching {quote(location.project)} ({location.name})"
+        lines = [paint(style.shortened(heading, paint.width or len(heading)), style.BOLD)]
+        lines += [logview.heading(entry, paint) for entry in entries]
+        ending = [*self._report.splitlines()]
+        ending.append(f"{counted(len(changes), 'change')} staged" if changes else "nothing staged")
+        if self._has_keys:
+            offer = f"{actions.question(len(changes))}, [q]uit" if changes else "[q]uit"
+            ending.append(paint(offer, style.BOLD))
+        height = style.size(1).lines if os.isatty(1) else 40
+        free = height - len(lines) - len(ending) - 3
+        room = next(
+            (n for n in range(free, 1, -1) if len(summary.lines_for(changes, n)) <= free), 1
+        )
+        return "\n".join([*lines, "", summary.render(changes, paint, room), *ending, ""])

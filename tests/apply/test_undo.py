@@ -1,0 +1,100 @@
+import pytest
+
+from support import assert_cause_and_hint, snapshot
+
+
+def brief(entry):
+    changes = {change["path"]: change["kind"] for change in entry["changes"]}
+    return entry["kind"], entry["command"], entry["exit_code"], changes
+
+
+def test_the_log_has_each_command_and_operation(box):
+    box.jail("touch a b; exit 3", code=3)
+    box.shadow("run", "--", "rm", "-f", "b", "c d")
+    box.apply()
+    box.shadow("apply", "--rollback")
+    box.shadow("discard")
+    box.shadow("undo")
+    box.shadow("stop")
+    assert [brief(entry) for entry in box.log()] == [
+        ("command", "touch a b; exit 3", 3, {"a": "added", "b": "added"}),
+        ("command", "rm -f b 'c d'", 0, {"b": "deleted"}),
+        ("apply", None, None, {"a": "added"}),
+        ("rollback", None, None, {"a": "deleted"}),
+        ("discard", None, None, {"a": "deleted"}),
+        ("undo", None, None, {"a": "added"}),
+    ]
+    assert all(entry["blocked"] == [] and not entry["overlapped"] for entry in box.log())
+
+
+def test_commands_that_overlap_are_told(box):
+    with box.started("shadowsh", "-c", "echo up; read; touch a", stdin=-1) as first:
+        first.stdout.readline()
+        box.jail("touch b")
+        first.communicate("\n")
+    box.jail("touch c")
+    assert [entry["overlapped"] for entry in box.log()] == [True, True, False]
+    assert box.shadow("log").stdout.count("overlapped") == 2
+
+
+def test_undo_walks_back_and_can_itself_be_undone(box):
+    box.write({"d/file": "1\n", "link": ""})
+    views = []
+    for script in ("echo 2 > d/file; ln -sf d link", "rm -r d; touch d", "chmod 700 d; mkdir e"):
+        views.append(box.view())
+        box.jail(script)
+    last = box.view()
+    for view in reversed(views):
+        box.shadow("undo")
+        assert box.view() == view
+    assert box.shadow("undo").stdout == "nothing to undo\n"
+    assert box.kinds() == {}
+    for entry in reversed([entry for entry in box.log() if entry["kind"] == "undo"]):
+        box.shadow("undo", str(entry["id"]))
+    assert box.view() == last
+    box.shadow("undo")
+    assert box.view() == views[-1]
+
+
+def test_an_early_command_that_was_built_on_is_refused_by_name(box):
+    box.jail("echo 1 > file; touch other")
+    box.jail("echo 2 > file")
+    before = box.view()
+    assert_cause_and_hint(box.shadow("undo", "1", code=3), "file")
+    assert box.view() == before
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_discard_is_undone_with_its_conflicts_and_its_build_output(box, stopped):
+    box.write({".gitignore": "out", "file": "base", "gone/file": ""})
+    box.jail("echo staged > file; seq 100000 > out; rm -r gone")
+    box.write({"file": "mine"})
+    view, changes = box.view(), box.changes()
+    box.shadow("discard")
+    if stopped:
+        box.shadow("stop")
+    box.shadow("undo")
+    assert (box.view(), box.changes()) == (view, changes)
+
+
+def test_a_deletion_over_the_budget_is_undone_from_the_project(box):
+    box.write({f"d/{number}": str(number) for number in range(2100)})
+    box.jail("rm -r d")
+    box.shadow("undo")
+    assert box.view() == snapshot(box.project)
+    assert box.kinds() == {}
+
+
+def test_build_output_that_was_not_kept_is_left_and_named(box):
+    box.write({".gitignore": "out"})
+    box.jail("echo 1 > out")
+    box.jail("echo 22 > out; touch source")
+    assert "left build output as it is: out" in box.shadow("undo").stdout
+    assert box.kinds() == {"out": "added"}
+
+
+def test_only_entries_that_changed_the_view_can_be_undone(box):
+    box.jail("touch a")
+    box.apply()
+    assert_cause_and_hint(box.shadow("undo", "2", code=1), "--rollback")
+    assert_cause_and_hint(box.shadow("undo", "99", code=1), "no entry 99")

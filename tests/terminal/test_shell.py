@@ -1,0 +1,232 @@
+"""Real bash, zsh and fish, on a real terminal."""
+
+import os
+import signal
+import termios
+from contextlib import contextmanager
+
+import pexpect
+import pytest
+
+from support import SCRIPTS, wait_until, write_files
+
+DOTFILES = {
+    ".bashrc": "PS1='mine> '; alias hi='echo alias-$((6*7))'; HISTCONTROL=ignoreboth",
+    ".zshrc": "PS1='mine> '; alias hi='echo alias-$((6*7))'",
+    ".config/fish/config.fish": "set fish_greeting; set fish_autosuggestion_enabled 0\n"
+    "function fish_prompt; printf 'mine> '; end; alias hi 'echo alias-(math 6 x 7)'",
+}
+QUESTION = r"Enter to keep\?\Z"
+EVERY_SHELL = pytest.mark.parametrize("name", ["bash", "zsh", "fish"])
+
+
+def prompt(staged=0):
+    return rf"\[shadow{f' {staged}' if staged else ''}\] mine>\Z"
+
+
+@contextmanager
+def shell(box, name="bash", argv=("shadowsh",), env=None, **options):
+    write_files(box.home, DOTFILES)
+    with box.screen(*argv, env={"SHADOWSH_SHELL": name} | (env or {}), **options) as screen:
+        screen.wait_for(prompt())
+        yield screen
+
+
+@EVERY_SHELL
+def test_an_edit_is_summarised_and_applied(box, name):
+    box.write({"file": "old\n"})
+    with shell(box, name) as screen:
+        screen.press("hi\r", r"alias-42\n" + prompt())
+        screen.press("echo new > file\r", r"modified +file\nshadow: 1 change staged\n.*" + QUESTION)
+        assert box.read("file") == "old\n"
+        screen.press("a", r"applied 1 change\n" + prompt())
+        assert box.read("file") == "new\n"
+        screen.press("false\r", r"false\n" + prompt())
+    assert [(e["command"], e["exit_code"]) for e in box.log()] == [
+        ("hi", 0),
+        ("echo new > file", 0),
+        (None, None),
+        ("false", 1),
+    ]
+
+
+@EVERY_SHELL
+def test_a_deletion_is_discarded(box, name):
+    box.write({f"d/{number}": "" for number in range(100)})
+    with shell(box, name, argv=("shadow", "shell")) as screen:
+        screen.press("rm -r d\r", r"deleted +d/ +with 100 files\n.*\n.*" + QUESTION)
+        screen.press("d", r"discarded 101 changes.*\n" + prompt())
+        screen.press("ls d | wc -l\r", r"\n100\n")
+
+
+@EVERY_SHELL
+def test_one_hunk_of_two_is_applied(box, name):
+    lines = [f"{number}\n" for number in range(1, 21)]
+    box.write({"file": "".join(lines)})
+    with shell(box, name) as screen:
+        screen.press("sed -i -e 1s/1/first/ -e 20s/20/last/ file\r", QUESTION)
+        screen.press("r", r"\+last")
+        screen.press("y", r"\[~\] M file")
+        screen.press("n\r", r"\[shadow 1\] mine>")
+    assert box.read("file") == "".join(["first\n", *lines[1:]])
+    assert box.shadow("diff").stdout.endswith("-20\n+last\n")
+
+
+@EVERY_SHELL
+def test_the_middle_one_of_three_commands_is_undone(box, name):
+    box.write({"file": "a\n-\nb\n-\nc\n"})
+    box.configure('prompt = "never"')
+    with shell(box, name) as screen:
+        for letter in "abc":
+            line = f"sed -i s/{letter}/{letter.upper()}/ file"
+            screen.press(f"{line}\r", rf"{line}\n.*\n.*staged\n" + prompt(1))
+        box.shadow("undo", str(box.log()[1]["id"]))
+        screen.press("cat file\r", r"A\n-\nb\n-\nC\n" + prompt(1))
+
+
+@EVERY_SHELL
+def test_job_control_and_resizing(box, name):
+    with shell(box, name) as screen:
+        screen.press("sh -c 'echo up$?; exec sed s/a/b/'\r", "up0")
+        screen.press("\x1a", prompt())
+        screen.press("fg\r", r"fg\n.*sed")
+        screen.press("aaa\r", "baa")
+        screen.press("\x03", prompt())
+        screen.child.setwinsize(24, 90)
+        screen.press("sleep 0.2; stty size\r", "24 90")
+
+
+def test_enter_keeps_and_the_exit_asks_again(box):
+    with shell(box) as screen:
+        screen.press("touch file\r", QUESTION)
+        screen.press("\r", prompt(1))
+        screen.press("exit 7\r", r"exit\n +added +file\n.*" + QUESTION)
+        screen.press("a", "applied 1 change")
+        screen.child.expect(pexpect.EOF)
+        screen.child.close()
+        assert screen.child.exitstatus == 7
+    assert os.listdir(box.project) == ["file"]
+
+
+def test_the_setting_can_leave_the_question_to_the_exit(box):
+    box.configure('prompt = "exit"')
+    with shell(box) as screen:
+        screen.press("touch file\r", r"staged\n" + prompt(1))
+        screen.press("\x04", QUESTION)
+        screen.press("\r", "1 change left staged")
+
+
+def test_typeahead_never_answers_and_is_not_lost(box):
+    with shell(box) as screen:
+        screen.press("echo go$?; sleep 0.5; touch file\r", "go0")
+        screen.press("a", QUESTION)
+        screen.press("\r", r"mine> a\Z")
+        screen.press("lias | wc -l\r", r"\n1\n" + prompt(1))
+        screen.press("touch other\r", QUESTION)
+        screen.press("echo on$?\r", r"\non0\n" + prompt(2))
+    assert os.listdir(box.project) == []
+
+
+def test_the_terminals_replies_to_the_jail_answer_nothing(box):
+    with shell(box) as screen:
+        screen.press("touch file\r", QUESTION)
+        screen.child.send("\x1b]11;rgb:a")
+        screen.child.send("a")
+        screen.child.send("/d/d\x07\x1b[?1;2c")
+        screen.press("\r", r"\[shadow 1\] mine>")
+    assert box.kinds() == {"file": "added"}
+
+
+def test_a_forged_mark_applies_nothing_and_hidden_text_hides_no_summary(box):
+    forged = r"printf '\e[8m\e]7770;%s;1;end;0\a\e]52;c;eA==\a' $_shadowsh_key"
+    with shell(box) as screen:
+        screen.press(f"touch file; {forged}; echo a\r", QUESTION)
+        hidden, _, after = screen.raw.rpartition(b"\x1b[8m")
+        assert hidden and after.startswith(b"\x1b[m") and b"\x1b]52" not in screen.raw
+    assert os.listdir(box.project) == []
+
+
+def test_deletions_and_sensitive_changes_come_first_and_output_folds(box):
+    box.write({".gitignore": "build/", "zzz": ""})
+    with shell(box) as screen:
+        screen.press("mkdir build; touch a{1..30} build/{1..30} .envrc; rm zzz\r", QUESTION)
+        lines = screen.text.splitlines()[1:]
+    assert [line.split()[:2] for line in lines[:2]] == [["sensitive", ".envrc"], ["deleted", "zzz"]]
+    assert lines[-3].split() == ["ignored", "build/", "31", "changes"]
+    assert len(lines) <= 12
+
+
+def test_a_narrow_dumb_terminal_gets_plain_lines_that_fit(box):
+    with shell(box, env={"TERM": "dumb"}, size=(24, 40)) as screen:
+        screen.press("touch $(printf %090d 7)\r", r"added +0+\.\.\.0+7\nshadow: 1 change")
+        assert b"\x1b" not in screen.raw
+
+
+def test_no_colour_is_obeyed(box):
+    box.jail("touch file")
+    for variables, is_coloured in (({}, True), ({"NO_COLOR": "1"}, False)):
+        with box.terminal("shadow", "status", env=variables) as child:
+            assert (b"\x1b[" in child.read()) == is_coloured
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["bash", "-c", "exec -l shadowsh"],
+        ["env", f"SHELL={SCRIPTS}/shadowsh", "shadowsh"],
+        ["shadowsh", "-i"],
+        ["env", f"SHELL={SCRIPTS}/shadowsh", "tmux", "-S", "../tmux", "-f", "/dev/null"],
+    ],
+    ids=["login", "SHELL", "arguments", "tmux"],
+)
+def test_started_by_a_program_it_is_jailed_and_silent(box, argv):
+    write_files(box.home, DOTFILES | {".bash_profile": ". ~/.bashrc"})
+    with box.screen(*argv) as screen:
+        try:
+            screen.wait_for(r"^mine>")
+            screen.press("touch file; echo done$?\r", r"^mine> touch .*\ndone0\nmine>")
+            screen.child.send("exit\r")
+            screen.child.expect(pexpect.EOF)
+        finally:
+            box.execute("tmux", "-S", "../tmux", "kill-server", code=None)
+        assert b"staged" not in screen.raw + screen.child.before
+    assert os.listdir(box.project) == []
+    assert box.kinds() == {"file": "added"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_the_terminal_is_restored_when_we_are_killed(box, number):
+    argv = ["sh", "-c", "sh -c 'echo pid $$; exec shadowsh -c \"echo up; sleep 100\"'; sleep 100"]
+    with box.screen(*argv) as screen:
+        pid = int(screen.wait_for(r"pid (\d+)\nup")[1])
+        assert not termios.tcgetattr(screen.child.child_fd)[3] & termios.ICANON
+        os.kill(pid, number)
+        wait_until(lambda: termios.tcgetattr(screen.child.child_fd)[3] & termios.ICANON)
+
+
+def test_modes_left_by_a_full_screen_program_are_put_back(shared_box):
+    with shared_box.terminal("shadowsh", "-c", r"printf '\e[?1049h\e[?25l'; kill -9 $$") as child:
+        assert child.read().endswith(b"\x1b[?25h\x1b[?1049l")
+
+
+def test_a_megabyte_paste_arrives_whole(box):
+    paste = (b"x" * 99 + b"\n") * 10_000
+    with box.terminal("shadow", "run", "-q", "--", "sh", "-c", "echo up; tee pasted") as child:
+        child.expect("up")
+        os.set_blocking(child.child_fd, False)
+        rest = memoryview(paste + b"\x04")
+        while rest:
+            try:
+                rest = rest[os.write(child.child_fd, rest[:4096]) :]
+            except BlockingIOError:
+                child.read_nonblocking(1 << 16)
+        child.expect(pexpect.EOF)
+    assert box.jail("cat pasted", text=False).stdout == paste
+
+
+def test_a_full_screen_editor_works(box):
+    with box.screen("shadow", "run", "--", "vi", "-u", "NONE", "note") as screen:
+        screen.wait_for(r"\n~\n~")
+        screen.press("ityped", "^typed")
+        screen.press("\x1b:wq\r", r"added +note")
+    assert box.jail("cat note").stdout == "typed\n"

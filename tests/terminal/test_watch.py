@@ -1,0 +1,24 @@
+import os
+import time
+
+import pexpect
+
+
+def test_an_agents_work_is_shown_applied_and_discarded(box):
+    box.write({"old": ""})
+    with box.screen("shadow", "watch") as screen:
+        screen.wait_for("nothing staged")
+        box.jail("touch new")
+        screen.wait_for(r"\$ touch new(.|\n)*added +new\n\n1 change staged\n\[a\]pply")
+        time.sleep(0.4)  # a key answers only what has been on the screen for a moment
+        screen.press("a", "applied 1 change\nnothing staged")
+        with box.started("shadowsh", "-c", "rm old; sleep 100"):
+            screen.wait_for(r"deleted +old")
+            time.sleep(0.4)
+            screen.press("d", "discarded 1 change.*\nnothing staged")
+        box.shadow("stop")
+        box.jail("touch again")
+        screen.wait_for(r"added +again")
+        screen.child.send("q")
+        screen.child.expect(pexpect.EOF)
+    assert sorted(os.listdir(box.project)) == ["new", "old"]
