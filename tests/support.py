@@ -93,7 +93,7 @@ class Screen:
 
     def wait_for(self, pattern):
         """Until the regular expression matches the screen."""
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + 15
         while not (match := re.search(pattern, self.text)):
             assert time.monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
             with suppress(pexpect.TIMEOUT):

@@ -1,10 +1,8 @@
 """A running cell, as the supervisor holds it."""
 
-import fcntl
 import os
 import signal
 import socket
-import struct
 import subprocess
 import threading
 import time
@@ -15,7 +13,7 @@ import msgspec
 from shadowsh import places
 from shadowsh.errors import ShadowError
 from shadowsh.jail.mounts import CellSpec
-from shadowsh.linux import frames, processes
+from shadowsh.linux import frames, processes, terminals
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.net.gateway import Gateway
 from shadowsh.wire import Kind, decode_error
@@ -24,8 +22,6 @@ GRACE_SECONDS = 2.0
 
 _INIT_PID = 1
 _BUILD_SECONDS = 60
-_TIOCSPTLCK = 0x40045431
-_TIOCGPTPEER = 0x5441
 # The builder's interpreter may need these to start. Its init gets no variable at all.
 _BUILDER_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONUSERBASE")
 
@@ -98,8 +94,8 @@ class Cell:
     def open_terminal(self) -> tuple[int, int]:
         """The two ends of a new PTY: ours, and the command's."""
         master = self.open_device(b"pts/ptmx", os.O_RDWR)
-        fcntl.ioctl(master, _TIOCSPTLCK, struct.pack("i", 0))
-        return master, fcntl.ioctl(master, _TIOCGPTPEER, os.O_RDWR | os.O_NOCTTY | os.O_CLOEXEC)
+        terminals.unlock(master)
+        return master, terminals.open_peer(master)
 
     def has_processes(self, under: int = _INIT_PID) -> bool:
         return self._signal_all(under, 0)

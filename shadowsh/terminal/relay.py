@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from shadowsh.linux.terminals import deliver_input
 from shadowsh.terminal.escapes import EscapeFilter, Mark
 
 _CHUNK = 1 << 16
@@ -121,6 +122,8 @@ class TerminalRelay:
             keys, events = b"", select.POLLHUP
         if self._is_at_end == bool(keys):
             self._is_at_end = not keys
+            with suppress(OSError):
+                deliver_input(self.master)
             self.adjust()
         if keys:
             self.type(keys)

@@ -225,7 +225,9 @@ def test_a_megabyte_paste_arrives_whole(box):
 
 
 def test_a_full_screen_editor_works(box):
-    with box.screen("shadow", "run", "--", "vi", "-u", "NONE", "note") as screen:
+    with box.screen(
+        "shadow", "run", "--", "vi", "-u", "NONE", "note", env={"TERM": "linux"}
+    ) as screen:
         screen.wait_for(r"\n~\n~")
         screen.press("ityped", "^typed")
         screen.press("\x1b:wq\r", r"added +note")

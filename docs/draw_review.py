@@ -1,0 +1,107 @@
+"""Runs `shadow review` on a small project, and saves its screen as review.svg."""
+
+import html
+import itertools
+import os
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pexpect
+import pyte
+
+ROWS, COLUMNS, CELL_WIDTH, CELL_HEIGHT, MARGIN = 22, 92, 8.4, 18, 10
+BACKGROUND = "#1c1f26"
+COLOURS = {
+    "default": "#d5d9e0",
+    "red": "#f07178",
+    "green": "#8fd18a",
+    "brown": "#e6c06c",
+    "cyan": "#6cc5d9",
+    "brightblack": "#727a89",
+}
+FILES = {
+    "notes.txt": "Retry on timeouts.\n",
+    "README.md": "# fetch\n",
+    "src/fetch.py": """\
+import time
+from urllib.request import urlopen
+
+RETRIES = 3
+DELAY = 0.5
+
+
+def backoff(attempt):
+    return DELAY * 2**attempt
+
+
+def fetch(url):
+    for attempt in range(RETRIES):
+        try:
+            return urlopen(url).read()
+        except OSError:
+            time.sleep(backoff(attempt))
+""",
+}
+WORK = """
+sed -i -e 's/RETRIES = 3/RETRIES = 5/' -e 's/urlopen(url)/urlopen(url, timeout=10)/' src/fetch.py
+rm notes.txt; echo Retries five times. >> README.md; echo 'layout python' > .envrc
+mkdir tests; echo 'import fetch' > tests/test_fetch.py
+"""
+
+
+def capture():
+    screen = pyte.Screen(COLUMNS, ROWS)
+    child = pexpect.spawn("shadow review", dimensions=(ROWS, COLUMNS))
+    child.expect("help")
+    stream = pyte.ByteStream(screen)
+    stream.feed(child.before + child.after + child.buffer)
+    child.send("NYYy")
+    with suppress(pexpect.TIMEOUT):
+        while True:
+            stream.feed(child.read_nonblocking(1 << 16, 1))
+    child.close(force=True)
+    return screen
+
+
+def shapes(screen):
+    for row in range(ROWS):
+        cells = [(column, screen.buffer[row][column]) for column in range(COLUMNS)]
+        for (name, reverse), run in itertools.groupby(cells, lambda c: (c[1].fg, c[1].reverse)):
+            columns, characters = zip(*run, strict=True)
+            x, y = MARGIN + columns[0] * CELL_WIDTH, MARGIN + row * CELL_HEIGHT
+            width, colour = len(columns) * CELL_WIDTH, COLOURS.get(name, COLOURS["default"])
+            if reverse:
+                size = f'width="{width:.1f}" height="{CELL_HEIGHT}"'
+                yield f'<rect x="{x:.1f}" y="{y}" {size} fill="{colour}"/>'
+            if text := "".join(character.data for character in characters).rstrip():
+                place = f'x="{x:.1f}" y="{y + 13}" textLength="{len(text) * CELL_WIDTH:.1f}"'
+                shown = html.escape(text).replace(" ", "&#160;")
+                yield f'<text {place} fill="{BACKGROUND if reverse else colour}">{shown}</text>'
+
+
+def main():
+    target = Path(__file__).resolve().with_name("review.svg")
+    with tempfile.TemporaryDirectory() as state, tempfile.TemporaryDirectory() as project:
+        os.environ.update(XDG_STATE_HOME=state, TERM="xterm", NO_COLOR="")
+        os.chdir(project)
+        for name, text in FILES.items():
+            Path(name).parent.mkdir(exist_ok=True)
+            Path(name).write_text(text)
+        subprocess.run(["shadow", "run", "--", "sh", "-c", WORK], check=True)
+        screen = capture()
+        subprocess.run(["shadow", "stop"], check=True)
+    width, height = 2 * MARGIN + COLUMNS * CELL_WIDTH, 2 * MARGIN + ROWS * CELL_HEIGHT
+    size = f'width="{width:.0f}" height="{height}"'
+    lines = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace" font-size="14">',
+        f'<rect {size} rx="6" fill="{BACKGROUND}"/>',
+        *shapes(screen),
+        "</svg>\n",
+    ]
+    target.write_text("\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()
