@@ -10,13 +10,13 @@ _shadow() {
     local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD-1]} flags rest valued
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        COMPREPLY=($(compgen -W 'doctor run shell status diff review apply discard log undo watch sessions stop completions' -- "$word"))
+        COMPREPLY=($(compgen -W 'doctor run shell status diff review apply discard log undo watch export sessions stop gc completions' -- "$word"))
         return
     fi
     case ${COMP_WORDS[1]} in
     doctor) flags='--help --project --session --json' valued='--project --session' rest='' ;;
-    run) flags='--help --project --session --timeout --allow-network --quiet' valued='--project --session --timeout' rest='command' ;;
-    shell) flags='--help --project --session --timeout --allow-network --quiet' valued='--project --session --timeout' rest='' ;;
+    run) flags='--help --project --session --timeout --allow-network --backend --quiet' valued='--project --session --timeout --backend' rest='command' ;;
+    shell) flags='--help --project --session --timeout --allow-network --backend --quiet' valued='--project --session --timeout --backend' rest='' ;;
     status) flags='--help --project --session --json' valued='--project --session' rest='' ;;
     diff) flags='--help --project --session --stat' valued='--project --session' rest='paths' ;;
     review) flags='--help --project --session' valued='--project --session' rest='' ;;
@@ -25,8 +25,10 @@ _shadow() {
     log) flags='--help --project --session --json --last' valued='--project --session --last' rest='' ;;
     undo) flags='--help --project --session' valued='--project --session' rest='' ;;
     watch) flags='--help --project --session' valued='--project --session' rest='' ;;
+    export) flags='--help --project --session' valued='--project --session' rest='' ;;
     sessions) flags='--help --project --session --json' valued='--project --session' rest='' ;;
     stop) flags='--help --project --session --all' valued='--project --session' rest='' ;;
+    gc) flags='--help --project --session --keep-days' valued='--project --session --keep-days' rest='' ;;
     completions) flags='--help --project --session' valued='--project --session' rest='bash zsh fish' ;;
     esac
     if [[ $before == --project ]]; then

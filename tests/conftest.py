@@ -19,16 +19,25 @@ def pytest_configure(config):
     os.umask(0o022)
 
 
+def pytest_generate_tests(metafunc):
+    """All that depends on how the view is made runs on both backends."""
+    if "backend" in metafunc.fixturenames:
+        path = metafunc.definition.path
+        is_twofold = path.parent.name in ("apply", "changes") or path.stem == "test_containment"
+        backends = ["overlay", "copy"] if is_twofold else [""]
+        metafunc.parametrize("backend", backends, scope="module", ids=lambda name: name or "auto")
+
+
 @pytest.fixture
-def box(tmp_path):
-    sandbox = Sandbox(tmp_path)
+def box(tmp_path, backend):
+    sandbox = Sandbox(tmp_path, backend=backend)
     yield sandbox
     sandbox.close()
 
 
 @pytest.fixture(scope="module")
-def shared_box(tmp_path_factory):
+def shared_box(tmp_path_factory, backend):
     """For tests that leave nothing behind, or clean up first."""
-    sandbox = Sandbox(tmp_path_factory.mktemp("shared"))
+    sandbox = Sandbox(tmp_path_factory.mktemp("shared"), backend=backend)
     yield sandbox
     sandbox.close()

@@ -108,11 +108,12 @@ class Screen:
 
 
 class Sandbox:
-    def __init__(self, root, project_name="project"):
+    def __init__(self, root, project_name="project", backend=""):
         self.root = Path(root).resolve()
         self.home = self.root / "home"
         self.project = self.home / project_name
         self.project.mkdir(parents=True)
+        self.backend = backend or "overlay"
         self.state = self.home / ".local/state/shadowsh"
         self.scripts = SCRIPTS
         self.env = {
@@ -120,6 +121,7 @@ class Sandbox:
             "PATH": f"{SCRIPTS}:/usr/local/bin:/usr/bin:/bin",
             "LANG": "C.UTF-8",
             "TERM": "xterm",
+            "SHADOWSH_BACKEND": backend,
         }
         write_files(self.home, {".gitconfig": "[user]\nname = Test\nemail = test@example.com\n"})
 

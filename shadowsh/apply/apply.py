@@ -5,6 +5,7 @@ import stat
 import msgspec
 
 from shadowsh.apply import journal
+from shadowsh.apply.keeprefs import keep_overridden_commits
 from shadowsh.apply.plan import Plan
 from shadowsh.apply.transition import Progress
 from shadowsh.changes.entry import Entry, is_directory, is_file, known_equal
@@ -42,6 +43,7 @@ def capture_steps(staging: Staging, plan: Plan, *, exactly: bool) -> list[Step]:
             for below in staging.host.tree.descendants(path):
                 entry = store.capture(staging.host, below, staging.host.entry(below))
                 steps[below] = Step(below, entry, None)
+    keep_overridden_commits(staging, plan.changes, steps)
     return sorted(steps.values(), key=lambda step: tree_order(step.path))
 
 

@@ -40,7 +40,7 @@ def _choose(staging: Staging, selection: Selection) -> tuple[list[Change], set[b
             chosen = [change for change in changes if change.path in named]
         else:
             chosen = listing.select(changes, selection.paths, staging)
-        chosen = listing.with_repositories(changes, chosen)
+        chosen = listing.with_the_rest(changes, chosen)
     return changes, {change.path for change in chosen}
 
 
@@ -82,8 +82,8 @@ def _has_moved(staging: Staging, change: Change) -> bool:
     return not known_equal(row.staged if row else None, change.staged)
 
 
-def _with_their_repositories(changes: list[Change], some: list[Change]) -> set[bytes]:
-    return {change.path for change in listing.with_repositories(changes, some)}
+def _with_the_rest(changes: list[Change], some: list[Change]) -> set[bytes]:
+    return {change.path for change in listing.with_the_rest(changes, some)}
 
 
 def plan_apply(staging: Staging, selection: Selection, *, include_sensitive: bool) -> Plan:
@@ -100,7 +100,7 @@ def plan_apply(staging: Staging, selection: Selection, *, include_sensitive: boo
     moved: set[bytes] = set()
     if selection.shown is not None:
         lost = [c for c in changes if _has_moved(staging, c) and not staging.store.has(c.staged)]
-        moved = chosen & _with_their_repositories(changes, lost)
+        moved = chosen & _with_the_rest(changes, lost)
     held = {path for path in chosen if by_path[path].sensitive and not include_sensitive}
     possible = _possible(by_path, chosen - moved - held)
     held = chosen - moved - possible if held else held
@@ -112,9 +112,7 @@ def plan_discard(staging: Staging, selection: Selection) -> Plan:
     # A deleted file can come back only with its directories.
     above = _above(change.path for change in changes if change.path in chosen and change.host)
     chosen |= {c.path for c in changes if c.path in above and _replaces_directory(c)}
-    moved = chosen & _with_their_repositories(
-        changes, [c for c in changes if _has_moved(staging, c)]
-    )
+    moved = chosen & _with_the_rest(changes, [c for c in changes if _has_moved(staging, c)])
     kept = chosen - moved
     return Plan(
         [c for c in changes if c.path in kept], moved=[c for c in changes if c.path in moved]

@@ -1,6 +1,8 @@
 """Reading and comparing the entries of a tree that others may be changing."""
 
+import fcntl
 import os
+import signal
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -43,6 +45,16 @@ class Files:
     def blocks(self, path: bytes, entry: Entry) -> Iterator[content.Block]:
         with closing(self.tree.open_regular(path)) as opened:
             yield from content.read_blocks(opened, entry.size)
+
+    def is_open_for_writing(self, path: bytes) -> bool:
+        """By anyone. The kernel grants no read lease on such a file."""
+        try:
+            with closing(self.tree.open_regular(path)) as opened:
+                fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # harmless, should it be broken
+                fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def learn_if_binary(self, path: bytes, entry: Entry | None) -> None:
         if entry and entry.binary is None and is_file(entry) and entry.size:

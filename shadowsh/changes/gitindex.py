@@ -1,7 +1,10 @@
-"""Reading a git index, to tell a real change from the file times that `git status` refreshes."""
+"""Comparing and merging git indexes, apart from the file times that `git status` refreshes."""
 
+import hashlib
 import struct
 from typing import NamedTuple
+
+from shadowsh.linux.tree import ancestors
 
 LARGEST = 64 << 20
 
@@ -17,6 +20,7 @@ class IndexEntry(NamedTuple):
     flags: bytes  # the merge stage among them
     mode: bytes
     id: bytes
+    times: bytes  # with the rest of what git noted of the file
 
 
 def _parse(data: bytes, id_size: int) -> list[IndexEntry] | None:
@@ -42,7 +46,11 @@ def _parse(data: bytes, id_size: int) -> list[IndexEntry] | None:
             return None
         at = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
         mode = data[start + _MODE_AT : start + _MODE_AT + 4]
-        entries.append(IndexEntry(path, all_flags, mode, data[start + _ID_AT : flags_at]))
+        entries.append(
+            IndexEntry(
+                path, all_flags, mode, data[start + _ID_AT : flags_at], data[start : start + _ID_AT]
+            )
+        )
     while at < len(data) - id_size:
         name, size = struct.unpack_from("!4sI", data, at)
         if name == b"link":  # most entries are in another file
@@ -62,6 +70,49 @@ def parse(data: bytes) -> list[IndexEntry] | None:
     return None
 
 
+def _by_path(data: bytes) -> dict[bytes, list[IndexEntry]] | None:
+    """A path has several entries during a merge."""
+    entries = parse(data) if data else []
+    if entries is None:
+        return None
+    table: dict[bytes, list[IndexEntry]] = {}
+    for entry in entries:
+        table.setdefault(entry.path, []).append(entry)
+    return table
+
+
+def _meaning(entries: list[IndexEntry]) -> list[tuple[bytes, ...]]:
+    return [entry[:-1] for entry in entries]
+
+
 def have_same_entries(one: bytes, other: bytes) -> bool:
-    entries = parse(one)
-    return entries is not None and entries == parse(other)
+    first, second = parse(one), parse(other)
+    return first is not None and second is not None and _meaning(first) == _meaning(second)
+
+
+def merge(base: bytes, one: bytes, other: bytes) -> bytes | None:
+    """None if both sides changed one path."""
+    if have_same_entries(base, one):
+        return other
+    if have_same_entries(base, other):
+        return one
+    old, first, second = _by_path(base), _by_path(one), _by_path(other)
+    if old is None or first is None or second is None:
+        return None
+    merged: list[IndexEntry] = []
+    for path in sorted({*first, *second}):
+        was, this, that = (_meaning(table.get(path, [])) for table in (old, first, second))
+        if this != was and that not in (was, this):
+            return None
+        merged += (second if this == was else first).get(path, [])
+    paths = {entry.path for entry in merged}
+    is_file_and_directory = any(not paths.isdisjoint(ancestors(path)) for path in paths)
+    # A sparse index, which names directories, needs an extension that is not written here.
+    if not merged or is_file_and_directory or any(path.endswith(b"/") for path in paths):
+        return None
+    parts = [_HEADER.pack(b"DIRC", 3, len(merged))]
+    for entry in merged:
+        record = entry.times + entry.id + entry.flags + entry.path
+        parts.append(record + bytes(8 - len(record) % 8))
+    body = b"".join(parts)
+    return body + hashlib.new("sha1" if len(merged[0].id) == 20 else "sha256", body).digest()

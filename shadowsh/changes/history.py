@@ -81,6 +81,18 @@ class History:
             ::-1
         ]
 
+    def forget_before(self, time: float) -> bool:
+        """Returns whether there was anything to forget."""
+        last_old = 0
+        for id_, details in self._database.execute(
+            "SELECT id, details FROM operations ORDER BY id"
+        ):
+            if _DETAILS.decode(details).time >= time:
+                break
+            last_old = id_
+        query = "DELETE FROM operations WHERE id <= ? AND state IN ('done', 'reverted')"
+        return bool(self._database.execute(query, (last_old,)).rowcount)
+
     def unfinished(self) -> list[Operation]:
         return list(self._select("step_count > 0 AND state IN ('writing', 'restaging')"))
 

@@ -1,16 +1,13 @@
 """The staged changes, as they stand against the project now."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from shadowsh.changes import gitindex
 from shadowsh.changes.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.changes.files import equal
-from shadowsh.changes.history import Step
-from shadowsh.changes.ignore import IgnoreRules
 from shadowsh.changes.ledger import Row
+from shadowsh.changes.renames import find_renames
 from shadowsh.changes.risk import RiskAssessor
 from shadowsh.changes.staging import Staging
 from shadowsh.errors import ShadowError
@@ -26,6 +23,7 @@ class Change:
     conflict: bool = False
     repository: bytes | None = None  # the git directory that it is part of
     sensitive: str = ""  # why
+    partner: bytes | None = None  # the other end of a rename
 
     @property
     def kind(self) -> str:
@@ -64,7 +62,17 @@ def list_changes(staging: Staging, rows: Mapping[bytes, Row] | None = None) -> l
         if not known_equal(change.host, change.staged):
             change.repository, change.sensitive = assessor.assess(path, change.host, change.staged)
             changes.append(change)
-    return _with_directory_rules(staging, changes)
+    changes = _with_directory_rules(staging, changes)
+    pair_renames(staging, changes)
+    return changes
+
+
+def pair_renames(staging: Staging, changes: list[Change]) -> None:
+    plain = {c.path: c for c in changes if c.repository is None and not (c.sensitive or c.conflict)}
+    gone = [(path, c.host) for path, c in plain.items() if c.host and not c.staged]
+    new = [(path, c.staged) for path, c in plain.items() if gone and c.staged and not c.host]
+    for path, source in find_renames(gone, new, staging.host, staging.upper).items():
+        plain[path].partner, plain[source].partner = source, path
 
 
 def _with_directory_rules(staging: Staging, changes: list[Change]) -> list[Change]:
@@ -93,56 +101,9 @@ def select(changes: list[Change], paths: list[bytes], staging: Staging) -> list[
     return chosen
 
 
-def with_repositories(changes: list[Change], chosen: list[Change]) -> list[Change]:
-    """Part of a git directory would be a broken repository, so one part brings the rest."""
+def with_the_rest(changes: list[Change], chosen: list[Change]) -> list[Change]:
+    """Part of a git directory would be a broken repository, so one part brings the rest. So
+    does one end of a rename."""
     repositories = {c.repository for c in chosen if c.repository is not None and not c.sensitive}
-    paths = {change.path for change in chosen}
+    paths = {path for change in chosen for path in (change.path, change.partner)}
     return [c for c in changes if c.path in paths or c.repository in repositories]
-
-
-def describe(staging: Staging, changes: list[Change]) -> list[dict[str, Any]]:
-    """As `status --json` lists them."""
-    for change in changes:
-        staging.upper.learn_if_binary(change.path, change.staged)
-        staging.host.learn_if_binary(change.path, change.host)
-    return describe_quickly(staging, changes)
-
-
-def describe_steps(staging: Staging, steps: list[Step]) -> list[dict[str, Any]]:
-    assessor = RiskAssessor(staging)
-    changes = [Change(step.path, step.before, step.after) for step in steps]
-    for change in changes:
-        change.repository, change.sensitive = assessor.assess(
-            change.path, change.host, change.staged
-        )
-    return describe_quickly(staging, changes)
-
-
-def describe_quickly(staging: Staging, changes: list[Change]) -> list[dict[str, Any]]:
-    """It reads no file to tell whether it is binary."""
-    rules = IgnoreRules(staging)
-    described = []
-    for change in sorted(changes, key=lambda change: change.path):
-        path, host, staged = change.path, change.host, change.staged
-        entry = staged or host
-        assert entry is not None
-        flags: list[str] = []
-        item = {"path": os.fsdecode(path), "kind": change.kind, "type": entry.type, "flags": flags}
-        if change.sensitive:
-            flags.append("sensitive")
-            item["reason"] = change.sensitive
-        if change.conflict:
-            flags.append("conflict")
-        if change.repository is None and rules.ignores(path, entry, is_new=host is None):
-            flags.append("ignored")
-        if entry.binary or (host and host.binary):
-            flags.append("binary")
-        if change.repository is not None:
-            flags.append("git")
-            item["repository"] = os.fsdecode(change.repository)
-        if host and staged and host.type != staged.type:
-            item["old_type"] = host.type
-        elif host and staged and host.permissions != staged.permissions:
-            item["old_mode"], item["mode"] = f"{host.permissions:04o}", f"{staged.permissions:04o}"
-        described.append(item)
-    return described

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shadowsh.changes import content, linediff
+from shadowsh.changes.describe import git_events
 from shadowsh.changes.entry import Entry, is_directory, is_file
 from shadowsh.changes.files import Files
 from shadowsh.changes.listing import Change
@@ -82,14 +83,16 @@ def _notes(change: Change, has_changes_below: bool) -> Iterator[str]:
         yield f"mode {staged.permissions:04o}"
 
 
-def preamble(changes: list[Change]) -> Iterator[str]:
+def preamble(staging: Staging, changes: list[Change]) -> Iterator[str]:
     parents = {split(change.path)[0] for change in changes}
     for change in changes:
         for note in _notes(change, change.path in parents):
-            yield f"{quote(change.path)}: {note}"
+            yield f"{quote(staging.shown(change.path))}: {note}"
     counts = Counter(c.repository for c in changes if c.repository is not None)
-    for repository, count in counts.items():
-        yield f"{quote(repository)}: {counted(count, 'change')} in this git directory, not shown"
+    for repository, events in git_events(staging, changes).items():
+        told = "; ".join(event["text"] for event in events) or "a git directory"
+        count = counted(counts[repository], "change")
+        yield f"{quote(staging.shown(repository))}: {told} ({count})"
 
 
 def _name(prefix: bytes, path: bytes) -> bytes:
@@ -164,14 +167,29 @@ def _file_patch(
     yield from _hunks(old_data, new_data)
 
 
+def _renames(changes: list[Change]) -> dict[bytes, bytes]:
+    """Both ends of each that is wholly among the changes, by the other end."""
+    paths = {change.path for change in changes}
+    return {c.path: c.partner for c in changes if c.partner and c.partner in paths}
+
+
+def _rename_patch(old: bytes, new: bytes) -> Iterator[bytes]:
+    yield b"diff --git %b %b\nsimilarity index 100%%\n" % (_name(b"a/", old), _name(b"b/", new))
+    yield b"rename from %b\nrename to %b\n" % (_name(b"", old), _name(b"", new))
+
+
 def _sides(staging: Staging, change: Change) -> tuple[Entry | None, bytes, Entry | None, bytes]:
     old, new = _fits(change.host), _fits(change.staged)
     return old, _read(staging.host, change.path, old), new, _read(staging.upper, change.path, new)
 
 
 def patch(staging: Staging, changes: list[Change]) -> Iterator[bytes]:
-    yield from (f"# {line}\n".encode() for line in preamble(changes))
+    yield from (f"# {line}\n".encode() for line in preamble(staging, changes))
+    renames = _renames(changes)
     for change in filter(_is_in_patch, changes):
+        if change.path in renames:
+            yield from _rename_patch(renames[change.path], change.path) if change.staged else ()
+            continue
         old, old_data, new, new_data = _sides(staging, change)
         if old and new and old.type != new.type:
             yield from _file_patch(change.path, old, old_data, None, b"")
@@ -181,9 +199,14 @@ def patch(staging: Staging, changes: list[Change]) -> Iterator[bytes]:
 
 def statistics(staging: Staging, changes: list[Change]) -> Iterator[dict[str, Any]]:
     """For each file of the patch, its lines added and removed, or its sizes if it is binary."""
+    renames = _renames(changes)
     for change in filter(_is_in_patch, changes):
-        _, old_data, _, new_data = _sides(staging, change)
         item: dict[str, Any] = {"path": os.fsdecode(change.path), "added": 0, "removed": 0}
+        if change.path in renames:
+            if change.staged:
+                yield item | {"path": f"{os.fsdecode(renames[change.path])} => {item['path']}"}
+            continue
+        _, old_data, _, new_data = _sides(staging, change)
         if content.is_binary(old_data) or content.is_binary(new_data):
             item["sizes"] = len(old_data), len(new_data)
         else:

@@ -1,4 +1,4 @@
-"""Recording in the ledger what the jail has done to the overlay's upper layer."""
+"""Recording in the ledger what the jail has done to the upper layer."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -9,7 +9,8 @@ from shadowsh.changes.files import Files, equal
 from shadowsh.changes.ledger import Ledger, Row
 from shadowsh.changes.store import Budget, Store
 from shadowsh.linux.tree import ROOT, ancestors, split, tree_order
-from shadowsh.view.overlay import Overlay, is_whiteout
+from shadowsh.view.backend import Backend
+from shadowsh.view.overlay import is_whiteout
 from shadowsh.view.watcher import Events, Watcher
 
 # File times come from a clock that ticks up to this slowly, so an equal stamp that is this
@@ -19,13 +20,13 @@ _TICK = 20_000_000
 
 class Recorder:
     def __init__(
-        self, overlay: Overlay, ledger: Ledger, store: Store, is_excluded: Callable[[bytes], bool]
+        self, backend: Backend, ledger: Ledger, store: Store, is_excluded: Callable[[bytes], bool]
     ) -> None:
-        self._overlay, self._ledger, self._store = overlay, ledger, store
-        self._host, self._upper = Files(overlay.host), Files(overlay.upper)
+        self._backend, self._ledger, self._store = backend, ledger, store
+        self._host, self._upper = Files(backend.host), Files(backend.upper)
         self._is_excluded = is_excluded
-        self.host_watcher = Watcher(overlay.host, is_excluded)
-        self.upper_watcher = Watcher(overlay.upper, is_excluded)
+        self.host_watcher = Watcher(backend.host, is_excluded)
+        self.upper_watcher = Watcher(backend.upper, is_excluded)
         # The view has followed everything that the host did before this time.
         self.horizon: int = ledger.fact("horizon") or time.time_ns()
         # Clean paths at which the view may differ from the host.
@@ -49,7 +50,7 @@ class Recorder:
 
     def examine(self, paths: Iterable[bytes], events: Events | None = None) -> None:
         """Without `events`, the paths are ones that we wrote, and so no part of a command."""
-        batch = _Batch(events)
+        batch = _Batch(events, is_all_hidden=not self._backend.shows_host)
         pending = self._with_unknown_parents(set(paths))
         while pending:
             ordered = sorted(pending, key=tree_order)
@@ -78,7 +79,7 @@ class Recorder:
             return True
         if upper is None or is_whiteout(upper.mode):
             return row.staged is not None or (upper is not None and not row.covers)
-        if is_directory(upper) and not row.covers and self._overlay.is_opaque(path):
+        if is_directory(upper) and not row.covers and self._backend.is_opaque(path):
             return True
         is_recent = batch.events.lost and upper.ctime > self.horizon - _TICK
         return is_recent or not is_untouched(row.staged, upper)
@@ -87,7 +88,7 @@ class Recorder:
         self, path: bytes, upper: Entry | None, host: Entry | None, batch: "_Batch"
     ) -> None:
         staged = None if upper is None or is_whiteout(upper.mode) else upper
-        covers = upper is not None and (not is_directory(upper) or self._overlay.is_opaque(path))
+        covers = upper is not None and (not is_directory(upper) or self._backend.is_opaque(path))
         is_hidden, was_hidden = batch.cover_over(path, self._ledger)
         row = copy(self._ledger.rows.get(path))
         if row is None:
@@ -123,6 +124,8 @@ class Recorder:
             row.base, row.changed, row.base_unknown = host, False, False
         elif row.base_unknown or not equal(path, (self._host, row.base), (self._upper, row.staged)):
             row.changed = True
+            if host is not row.base:
+                self.stale.add(path)  # it may merge
         else:
             row.changed = False
             self.stale.add(path)
@@ -144,13 +147,13 @@ class Recorder:
 class _Batch:
     """What one examination has found so far."""
 
-    def __init__(self, events: Events | None) -> None:
+    def __init__(self, events: Events | None, *, is_all_hidden: bool) -> None:
         self.events = events
         self.host_events = Events()
         self.newly_covering: set[bytes] = set()
         self.hidden: set[bytes] = set()  # host paths below those
         self.new_bases: list[tuple[bytes, Row]] = []
-        self._covers: dict[bytes, tuple[bool, bool]] = {ROOT: (False, False)}
+        self._covers: dict[bytes, tuple[bool, bool]] = {ROOT: (is_all_hidden, is_all_hidden)}
 
     def cover_over(self, path: bytes, ledger: Ledger) -> tuple[bool, bool]:
         """Whether a directory above hides the host's entry now, and whether one already did."""

@@ -4,16 +4,23 @@ A remount does that for most paths. It cannot for those that a process holds, or
 an opaque directory or a clean copy hides. They are repaired by writing through the view.
 """
 
+import os
+import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from shadowsh.changes import write
-from shadowsh.changes.entry import Entry, is_directory, is_untouched
+from shadowsh.changes.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.changes.files import Files, equal
+from shadowsh.changes.gitplaces import GitPlaces
 from shadowsh.changes.ledger import Ledger, Row
+from shadowsh.changes.rebase import Rebaser
 from shadowsh.changes.record import Recorder
+from shadowsh.changes.store import Budget, Store
 from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
-from shadowsh.view.overlay import Overlay, is_whiteout
+from shadowsh.view.backend import Backend
+from shadowsh.view.overlay import is_whiteout
 from shadowsh.view.watcher import Events
 
 
@@ -27,20 +34,23 @@ def _shows(view: Entry | None, host: Entry | None) -> bool:
 class Refresher:
     def __init__(
         self,
-        overlay: Overlay,
+        backend: Backend,
         ledger: Ledger,
+        store: Store,
         recorder: Recorder,
         is_excluded: Callable[[bytes], bool],
     ) -> None:
-        self._overlay, self._ledger, self._recorder = overlay, ledger, recorder
-        self._host, self._upper = Files(overlay.host), Files(overlay.upper)
-        self._view = Files(overlay.view)
-        self._is_excluded = is_excluded
+        self._backend, self._ledger, self._recorder = backend, ledger, recorder
+        self._host, self._upper = Files(backend.host), Files(backend.upper)
+        self._view = Files(backend.view)
+        self._store, self._is_excluded = store, is_excluded
+        self._in_place: set[bytes] = set()  # files that the host wrote without replacing them
         self.failed: set[bytes] = set()  # tried again at the next refresh
 
-    def refresh(self, events: Events, since: int) -> None:
-        """`since` is the time from which events may have been lost."""
-        self._overlay.forget_lookups()
+    def refresh(self, events: Events, since: int, *, announce: bool) -> None:
+        """`since` is the time from which events may have been lost. A file watcher in the jail
+        hears only what is written through the view, so `announce` writes each edit through."""
+        self._backend.forget_lookups()
         paths = events.paths | self._recorder.stale | self.failed
         self._recorder.stale, self.failed = set(), set()
         if events.lost:
@@ -50,9 +60,53 @@ class Refresher:
                 paths.update(self._view.tree.descendants(tree), self._ledger.below(tree))
         ordered = sorted((path for path in paths if not self._is_excluded(path)), key=tree_order)
         found = zip(ordered, self._host.entries(ordered), self._view.entries(ordered), strict=True)
-        wrong = {path: host for path, host, view in found if self._is_wrong(path, host, view)}
+        wrong, moved, budget = {}, {}, Budget()
+        self._in_place = events.paths - events.arrived
+        for path, host, view in found:
+            row = self._ledger.rows.get(path)
+            if self._is_wrong(path, host, view):
+                wrong[path] = host
+            elif row is None:
+                if announce and path in events.paths and budget.take(host.size if host else 0):
+                    wrong[path] = host
+            elif (row := self._ledger.rows[path]).changed and not is_untouched(row.base, host):
+                moved[path] = host
         if wrong:
-            self._repair(wrong)
+            self._repair(wrong, announce=announce)
+        if moved:
+            self._merge(moved)
+
+    def _merge(self, moved: dict[bytes, Entry | None]) -> None:
+        """Where both sides have edited a file, the view gets both edits, on the new base."""
+        places = GitPlaces(self._host, self._ledger)
+        rebaser = Rebaser(self._store, self._host, self._upper, places)
+        for path, host in moved.items():
+            row = self._ledger.rows[path]
+            with suppress(OSError, sqlite3.OperationalError):  # then it stays a conflict
+                (merged,) = write.with_current_times([rebaser.merged(path, row, host)])
+                if merged is None:
+                    continue
+                if not known_equal(merged, row.staged):
+                    written = self._write(path, merged, self._store.blocks, in_place=False)
+                    if written is None:
+                        continue
+                self._ledger.put(path, Row(host, merged, changed=True, covers=True))
+                self._recorder.examine([path])
+                if (staged := self._ledger.rows[path].staged) and self._ledger.rows[path].changed:
+                    self._store.capture(self._upper, path, staged)
+
+    def _write(
+        self, path: bytes, entry: Entry, source: write.Source, *, in_place: bool
+    ) -> bytes | None:
+        """A process that has the file open for writing must go on writing to what the view
+        shows, so then the file is rewritten and not replaced."""
+        view = self._view.tree
+        is_safe = partial(self._is_as_recorded, path)
+        can_rewrite = is_file(entry) and is_file(self._view.entry(path))
+        if can_rewrite and (in_place or self._upper.is_open_for_writing(path)):
+            with suppress(OSError):  # it is being executed, say
+                return write.rewrite(view, path, entry, source, is_safe)
+        return write.replace(view, path, entry, source, is_safe)
 
     def _search(self, since: int) -> set[bytes]:
         """What may have changed on the host unheard."""
@@ -68,13 +122,13 @@ class Refresher:
     def covered_host_paths(self) -> set[bytes]:
         rows = self._ledger.rows
         covering = [path for path, row in rows.items() if row.covers]
-        tops = [path for path in covering if not ((r := rows.get(split(path)[0])) and r.covers)]
+        tops = [p for p in covering if p == ROOT or not ((r := rows.get(split(p)[0])) and r.covers)]
         found: set[bytes] = set()
         for top, host in sorted(
             zip(tops, self._host.entries(tops), strict=True), key=lambda p: p[0]
         ):
             if is_directory(host) and top not in found:
-                found.update(self._host.tree.descendants(top))
+                found.update(self._recorder.host_watcher.walk(top))
         return found
 
     def _is_wrong(self, path: bytes, host: Entry | None, view: Entry | None) -> bool:
@@ -90,8 +144,12 @@ class Refresher:
             self._ledger.put(path, Row(host, row.staged, True, row.base_unknown, row.covers))
         return not row.changed
 
-    def _repair(self, wrong: dict[bytes, Entry | None]) -> None:
+    def _repair(self, wrong: dict[bytes, Entry | None], *, announce: bool) -> None:
         copies = dict(zip(wrong, write.with_current_times([*wrong.values()]), strict=True))
+        if not self._backend.shows_host:  # what a copy never had keeps its time, as in an overlay
+            copies |= {path: host for path, host in wrong.items() if path not in self._ledger.rows}
+        if not announce:
+            self._in_place = set()
         done: dict[bytes, Entry | None] = {}
         above = sorted(
             {each for path in wrong for each in ancestors(path)} - self._ledger.rows.keys()
@@ -100,6 +158,8 @@ class Refresher:
         # What leaves goes bottom up, and then what comes goes top down.
         for path, host in reversed(wrong.items()):
             if host is None:
+                if announce and self._view.entry(path) is None:
+                    self._announce_removal(path)
                 self._attempt(path, None, None, done)
         for path, host in wrong.items():
             if host is not None and self._make_parents(path, done):
@@ -107,7 +167,7 @@ class Refresher:
         for path, host in done.items():
             row = self._ledger.rows.get(path)
             # What we made may hide host files, and the jail has not deleted those.
-            covers = not is_directory(host) or (row and row.covers) or self._overlay.is_opaque(path)
+            covers = not is_directory(host) or (row and row.covers) or self._backend.is_opaque(path)
             self._ledger.put(path, Row(host, host, covers=covers))
         # Nor has it made the directories that our writes copied up.
         for path, upper in zip(above, self._upper.entries(above), strict=True):
@@ -115,6 +175,11 @@ class Refresher:
                 self._ledger.put(path, Row(passed_through[path], passed_through[path]))
                 done[path] = upper
         self._recorder.examine(done)
+
+    def _announce_removal(self, path: bytes) -> None:
+        with suppress(OSError), self._view.tree.parent(path) as (directory, name):
+            os.mknod(name, dir_fd=directory)
+            os.unlink(name, dir_fd=directory)
 
     def _make_parents(self, path: bytes, done: dict[bytes, Entry | None]) -> bool:
         """What the person adds to a directory that the jail deleted brings the directory back."""
@@ -147,12 +212,13 @@ class Refresher:
                     return self._give_way(path)
                 view.remove(path)
             else:
-                written = write.replace(
-                    view, path, copy, self._host.blocks, lambda: self._is_as_recorded(path)
-                )
+                in_place = path in self._in_place
+                written = self._write(path, copy, self._host.blocks, in_place=in_place)
                 if written is None:
                     return self._give_way(path)
                 host.content = written
+        except PermissionError:  # the person could not read it either
+            return False
         except OSError:
             self.failed.add(path)
             return False

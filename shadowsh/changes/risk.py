@@ -8,8 +8,9 @@ from functools import cached_property
 from shadowsh import places
 from shadowsh.changes import gitconfig
 from shadowsh.changes.entry import Entry, is_directory, is_file
+from shadowsh.changes.gitplaces import GitPlaces, inner_path
 from shadowsh.changes.staging import Staging
-from shadowsh.linux.tree import ROOT, is_under, join, split
+from shadowsh.linux.tree import GRAFT, is_under, join, split
 from shadowsh.quoting import quote
 
 # Each pattern matches the end of a path, at any depth, and all that lies below a match.
@@ -61,21 +62,18 @@ class RiskAssessor:
 
     def __init__(self, staging: Staging) -> None:
         self._staging = staging
-        self._repositories: dict[bytes, bytes | None] = {}
+        self._git_places = GitPlaces(staging.host, staging.ledger)
 
     def assess(
         self, path: bytes, host: Entry | None, staged: Entry | None
     ) -> tuple[bytes | None, str]:
         """The git directory that holds the path, if any; and why it is sensitive, if it is."""
         is_plain_directory = all(each is None or is_directory(each) for each in (host, staged))
-        repository = self._repository(path if is_plain_directory else split(path)[0])
-        if is_plain_directory:
-            return repository, ""
-        reason = self._reason(path, staged)
-        if repository is not None and not reason:
-            inner = path if repository == ROOT else path[len(repository) + 1 :]
-            reason = self._git_reason(path, inner, host, staged)
-        return repository, reason
+        around = self._git_places.around(path if is_plain_directory else split(path)[0])
+        reason = "" if is_plain_directory else self._reason(path, staged)
+        if around and not reason and not is_plain_directory:
+            reason = self._git_reason(path, inner_path(path, around[-1]), host, staged)
+        return around[0] if around else None, reason
 
     def _reason(self, path: bytes, staged: Entry | None) -> str:
         if match := _PATTERN.search(path):
@@ -88,7 +86,7 @@ class RiskAssessor:
                 return reason
         if is_link and _HOLDS_SETTINGS.fullmatch(split(path)[1]):
             return "is a link in the place of a directory of settings"
-        if self._home_is_project and path.startswith(b"."):
+        if self._home_is_project and path.startswith(b".") and not is_under(path, GRAFT):
             return "is a setting in your home"
         return ""
 
@@ -105,6 +103,8 @@ class RiskAssessor:
             text = staging.staged_bytes(path, new) if new else b""
             key = b"" if text is None else gitconfig.dangerous_difference(old, text)
             return "" if key is None else f"changes git's {quote(key) if key else 'config'}"
+        if new is None and inner == b"gitdir":
+            return "unlinks a worktree, which the jail cannot see"
         if new is None:
             return "removes a git hook" if re.fullmatch(rb"hooks/[^.]+", inner) else ""
         if inner.endswith((b"git-rebase-todo", b"sequencer/todo")):
@@ -114,29 +114,6 @@ class RiskAssessor:
         if _PLAIN_GIT.fullmatch(inner):
             return ""
         return "is a git hook" if inner.startswith(b"hooks/") else "can change what git runs"
-
-    def _repository(self, directory: bytes) -> bytes | None:
-        """The nearest git directory at or above. A bare one has no telling name."""
-        unknown = []
-        while directory not in self._repositories:
-            unknown.append(directory)
-            if directory == ROOT:
-                break
-            directory = split(directory)[0]
-        found = self._repositories.get(directory)
-        for each in reversed(unknown):
-            if split(each)[1].lower() == b".git" or self._looks_like_git(each):
-                found = each
-            self._repositories[each] = found
-        return found
-
-    def _looks_like_git(self, directory: bytes) -> bool:
-        # On either side, since a partial apply can put parts of both together.
-        def holds(name: bytes) -> bool:
-            path = join(directory, name)
-            return path in self._staging.ledger.rows or self._staging.host.entry(path) is not None
-
-        return holds(b"HEAD") and (holds(b"commondir") or (holds(b"objects") and holds(b"refs")))
 
     @cached_property
     def _home_is_project(self) -> bool:
@@ -151,7 +128,8 @@ class RiskAssessor:
             sys.prefix: "is part of shadowsh's own install",
             os.path.dirname(places.config_file()): "configures shadowsh",
         }
-        config = self._staging.host.tree.read(b".git/config", _LARGEST_GIT_FILE) or b""
+        config_path = join(GRAFT if self._staging.linked else b".git", b"config")
+        config = self._staging.host.tree.read(config_path, _LARGEST_GIT_FILE) or b""
         for key, value in re.findall(
             rb"(?im)^\s*(hookspath|path)\s*=\s*\"?([^\"\n]*?)\"?\s*$", config
         ):

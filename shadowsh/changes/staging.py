@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from shadowsh.changes.database import durably, open_database
@@ -15,8 +15,9 @@ from shadowsh.changes.record import Recorder
 from shadowsh.changes.refresh import Refresher
 from shadowsh.changes.store import Store
 from shadowsh.changes.write import TEMPORARY_PREFIX
-from shadowsh.linux.tree import ROOT
-from shadowsh.view.overlay import Overlay
+from shadowsh.linux.tree import GRAFT, ROOT, is_under
+from shadowsh.places import is_within
+from shadowsh.view.choose import BACKENDS
 
 _RESCAN_MARGIN = 2_000_000_000  # some file systems keep times to the second
 
@@ -24,7 +25,12 @@ _RESCAN_MARGIN = 2_000_000_000  # some file systems keep times to the second
 class Staging:
     """Not thread-safe. `hidden` are paths in the project that are never staged or read."""
 
-    def __init__(self, project: str, directory: str, hidden: Iterable[str]) -> None:
+    def __init__(
+        self, project: str, directory: str, hidden: Iterable[str], backend: str, linked: str | None
+    ) -> None:
+        self.linked = linked
+        self._shown_link = os.path.relpath(linked, project) if linked else None
+        self.has_listeners: Callable[[], bool] = lambda: False  # file watchers in the jail
         self.project = project
         self.directory = directory
         self._hidden = {os.fsencode(os.path.relpath(path, project)) for path in hidden}
@@ -33,58 +39,90 @@ class Staging:
         self.ledger = Ledger(self._database)
         self.history = History(self._database)
         self.store = Store(self._database, directory)
-        self._overlay = Overlay(project, directory)
-        self.host, self.upper = Files(self._overlay.host), Files(self._overlay.upper)
-        self.recorder = Recorder(self._overlay, self.ledger, self.store, self.is_excluded)
+        self.backend = BACKENDS[backend](project, directory, linked)
+        self.host, self.upper = Files(self.backend.host), Files(self.backend.upper)
+        self.recorder = Recorder(self.backend, self.ledger, self.store, self.is_excluded)
 
     def start(self) -> None:
         """Only once no apply is half done, since what it wrote would pass for the person's."""
         self._catch_up()
-        self._overlay.mount()
-        self.view = Files(self._overlay.view)
-        self._refresher = Refresher(self._overlay, self.ledger, self.recorder, self.is_excluded)
+        self.backend.mount()
+        self.view = Files(self.backend.view)
+        self._refresher = Refresher(
+            self.backend, self.ledger, self.store, self.recorder, self.is_excluded
+        )
         self.recorder.stale.update(self.ledger.rows, self._refresher.covered_host_paths())
+        self.sync()
 
     def is_excluded(self, path: bytes) -> bool:
         if TEMPORARY_PREFIX in path:
             return True
         return bool(self._hidden) and (path in self._hidden or path.startswith(self._below_hidden))
 
+    def holds_hidden(self, directory: bytes) -> bool:
+        return self.is_excluded(directory) or any(is_under(p, directory) for p in self._hidden)
+
+    def shown(self, path: bytes) -> str:
+        """As a path from the project."""
+        if self._shown_link and is_under(path, GRAFT):
+            return self._shown_link + os.fsdecode(path[len(GRAFT) :])
+        return os.fsdecode(path)
+
+    def locate(self, path: str) -> bytes | None:
+        """The reverse, also for an absolute path. None if it lies elsewhere."""
+        whole = os.path.normpath(os.path.join(self.project, path))
+        if self.linked and is_within(whole, self.linked):
+            return GRAFT + os.fsencode(whole[len(self.linked) :])
+        is_ours = is_within(whole, self.project)
+        return os.fsencode(whole[len(self.project) + 1 :]) or ROOT if is_ours else None
+
     def _catch_up(self) -> None:
         """Record what the last supervisor had no time to, and start afresh if nothing is staged."""
         recorder = self.recorder
         recorder.host_watcher.walk()
-        if not self.ledger.fact("emptying"):
+        is_same_view = (self.ledger.fact("backend") or b"overlay") == self.backend.name.encode()
+        is_whole = is_same_view and not self.ledger.fact("emptying")
+        if is_whole:
             recorder.upper_watcher.peek().lost = recorder.host_watcher.peek().lost = True
             recorder.record(everything=True)
             recorder.host_watcher.peek().lost = False  # a new mount has looked nothing up
-        if self.ledger.changed or self.history.unfinished():
-            return
-        if self.upper.tree.names(ROOT):
+            if self.ledger.changed or self.history.unfinished() or not self.backend.shows_host:
+                return
+        if self.ledger.rows:
             # Half emptied, the upper layer would read as changes.
             self.ledger.write_fact("emptying", 1)
             self._database.commit()
-        self._overlay.empty_upper()
+        self.backend.empty_upper()
         for path in list(self.ledger.rows):
             self.ledger.drop(path)
         recorder.upper_watcher.take()
+        recorder.stale.clear()
         recorder.previous.clear()
         recorder.horizon = time.time_ns()
+        recorder.upper_watcher.walk()
+        recorder.examine([ROOT, *[GRAFT] * bool(self.linked)])
         self.ledger.write_fact("emptying", 0)
+        self.ledger.write_fact("backend", self.backend.name.encode())
         self._write()
         self._database.commit()
         self.ledger.mark_saved()
 
-    def sync(self, *, thorough: bool = False) -> None:
+    def sync(self, *, thorough: bool = False, retry: bool = False) -> None:
         """Afterwards the ledger holds all that the jail did, and the view is the host plus that.
         Unless it is thorough, the cost is that of what has changed since the last call."""
         recorder = self.recorder
         started = time.time_ns()
         recorder.record(everything=thorough)
         events = recorder.host_watcher.take()
-        has_news = bool(events or recorder.stale or (thorough and self._refresher.failed))
+        has_news = bool(
+            events or recorder.stale or ((thorough or retry) and self._refresher.failed)
+        )
         if has_news:
-            self._refresher.refresh(events, recorder.horizon - _RESCAN_MARGIN)
+            self._refresher.refresh(
+                events,
+                recorder.horizon - _RESCAN_MARGIN,
+                announce=bool(events) and self.has_listeners(),
+            )
         recorder.horizon = started
         if has_news or self.ledger.has_unsaved:
             self.save()

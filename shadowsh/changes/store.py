@@ -96,6 +96,16 @@ class Store:
             with suppress(OSError, sqlite3.OperationalError):  # gone, unreadable, or no room
                 self.capture(files, path, entry)
 
+    def keep_only(self, digests: set[bytes]) -> None:
+        for name in set(os.listdir(self._directory)) - {digest.hex() for digest in digests}:
+            os.unlink(f"{self._directory}/{name}")
+        with self._database:
+            stored = self._database.execute("SELECT digest FROM contents").fetchall()
+            spare = [row for row in stored if row[0] not in digests]
+            self._database.executemany("DELETE FROM contents WHERE digest = ?", spare)
+        self._database.execute("VACUUM")
+        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def read(self, entry: Entry) -> bytes:
         if entry.size > _LARGEST_ROW:
             with open(self._path(entry.content), "rb") as file:

@@ -1,5 +1,6 @@
 """Making entries in a tree: in the project for an apply, and in the view for a repair."""
 
+import itertools
 import os
 import stat
 import time
@@ -56,6 +57,30 @@ def make_directory(tree: Tree, path: bytes, entry: Entry) -> None:
         with tree.parent(path) as (directory, name):
             os.mkdir(name, entry.permissions, dir_fd=directory)
     tree.set_mode(path, entry.permissions)
+
+
+def rewrite(
+    tree: Tree, path: bytes, entry: Entry, source: Source, is_safe: Callable[[], bool]
+) -> bytes | None:
+    """As `replace`, but into the very file that is there."""
+    blocks = source(path, entry)
+    first = list(itertools.islice(blocks, 1))  # a source that cannot be read spoils nothing
+    if not is_safe():
+        return None
+    with closing(tree.open(path, os.O_WRONLY | os.O_NONBLOCK)) as file:
+
+        def clearing_holes() -> Iterator[content.Block]:
+            end = 0
+            for offset, block in itertools.chain(first, blocks):
+                if offset > end:
+                    os.ftruncate(file, end)
+                end = offset + len(block)
+                yield offset, block
+            os.ftruncate(file, end)
+
+        digest = content.digest(clearing_holes(), entry.size, copy_to=file)
+        os.fchmod(file, entry.permissions)
+    return digest
 
 
 def replace(

@@ -41,6 +41,8 @@ def _in_project(location: Location, path: str) -> str:
         for count in range(2, len(parts) + 1):
             if path and is_within(real := os.path.realpath("/".join(parts[:count])), project):
                 return os.path.relpath(os.path.join(real, *parts[count:]), project)
+    if ".git" in os.path.normpath(path).split("/") and os.path.exists(path):
+        return os.path.relpath(os.path.realpath(path), project)  # a worktree's git directory
     raise ShadowError(
         f"{quote(path) or 'an empty path'} is not in the project, {quote(project)}", "shadow status"
     )

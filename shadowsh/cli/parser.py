@@ -35,6 +35,7 @@ def _add_run_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--timeout", type=_seconds, metavar="SECONDS", help="then TERM and KILL all it started")
     add("--allow-network", action="store_true", help="TCP to any outside host, for this run")
+    add("--backend", choices=("overlay", "copy"), help="for a new session; by default automatic")
     add("-q", "--quiet", action="store_true", help="print no summary")
 
 
@@ -97,10 +98,17 @@ def build_parser() -> Parser:
 
     verb("watch", "follow a session live, and apply or discard by one key")
 
+    verb("export", "copy the staged files to a new directory").add_argument(
+        "directory", metavar="DIR"
+    )
+
     verb("sessions", "list the sessions of all projects", json=True)
 
     add = verb("stop", "end the session's processes, and keep its changes").add_argument
     add("--all", action="store_true", help="every session of every project")
+
+    add = verb("gc", "free the space of old history and unused sessions").add_argument
+    add("--keep-days", type=_count, metavar="N", help="keep this much history; by default 14")
 
     add = verb("completions", "print the completion script for a shell").add_argument
     add("shell", choices=("bash", "zsh", "fish"))

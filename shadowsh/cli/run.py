@@ -7,6 +7,7 @@ from argparse import Namespace
 from contextlib import suppress
 
 from shadowsh.cli.common import location_of
+from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
 from shadowsh.places import is_within
 from shadowsh.session import inherit
@@ -18,7 +19,17 @@ from shadowsh.terminal.foreground import Foreground
 from shadowsh.wire import Kind, exit_code_of
 
 
+def _ask_for_backend(location: Location, backend: str) -> None:
+    from shadowsh.session.manifest import read_manifest
+
+    if location.exists() and (present := read_manifest(location.manifest)["backend"]) != backend:
+        raise ShadowError(f"the session uses the {present} backend", "start another with --session")
+    os.environ["SHADOWSH_BACKEND"] = backend  # for the supervisor
+
+
 def build_request(location: Location, options: Namespace, command: list[str]) -> Request:
+    if options.backend:
+        _ask_for_backend(location, options.backend)
     request = Request()
     request.numbers = inherit.inherited_descriptors()
     request.inherited = inherit.capture_inherited()

@@ -11,9 +11,10 @@ from shadowsh.terminal.style import Style
 
 def main(options: Namespace) -> int:
     location = location_of(options)
-    changes = ask(location, "status", {"changes": []})["changes"]
+    status = ask(location, "status", {"backend": "overlay", "changes": []})
+    changes = status["changes"]
     if options.json:
-        print_json(location, backend="overlay", changes=changes)
+        print_json(location, **status)
         return 0
     where = quote(location.project)
     if location.name != DEFAULT_NAME:

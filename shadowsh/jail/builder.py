@@ -28,7 +28,7 @@ def _become_init(
     handles.append(os.open("/", os.O_RDONLY | os.O_DIRECTORY))
     layers.enforce_landlock(spec)
     namespaces.drop_capabilities()
-    handles += layers.enforce_seccomp(filters, network=spec.network)
+    handles += layers.enforce_seccomp(filters, listen=spec.network or spec.renames)
     frames.send(supervisor, Kind.HANDLES, descriptors=handles)
     null = os.open("/dev/null", os.O_RDWR)
     for standard in (1, 2):
@@ -44,7 +44,7 @@ def main() -> None:
             return
         spec = msgspec.msgpack.decode(order.payload, type=CellSpec)
         # First, since finding libseccomp starts a child, which must not become process 1.
-        filters = layers.compile_seccomp(network=spec.network)
+        filters = layers.compile_seccomp(network=spec.network, renames=spec.renames)
         layers.enter_namespaces()
         with setting_up(Layer.LOOPBACK):
             interface.bring_up_loopback(catch_all=spec.network)

@@ -7,12 +7,14 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import msgspec
 
 from shadowsh import places
 from shadowsh.errors import ShadowError
 from shadowsh.jail.mounts import CellSpec
+from shadowsh.jail.notifications import BeforeRename, answer_renames, prepare_rename
 from shadowsh.linux import frames, processes, terminals
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.net.gateway import Gateway
@@ -27,7 +29,7 @@ _BUILDER_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONUSERBASE")
 
 
 class Cell:
-    def __init__(self, spec: CellSpec) -> None:
+    def __init__(self, spec: CellSpec, before_rename: BeforeRename) -> None:
         self._lock = threading.Lock()
         with ExitStack() as stack:
             self._channel, theirs = socket.socketpair()
@@ -49,8 +51,11 @@ class Cell:
             network, root, *listener = (stack.enter_context(closing(each)) for each in handles)
             self._root = stack.enter_context(Tree(f"/proc/self/fd/{root}"))
             self._proc = stack.enter_context(Tree(f"/proc/self/fd/{root}/proc"))
-            if listener:
-                stack.enter_context(Gateway(network, listener[0]))
+            if spec.network:
+                takes = partial(prepare_rename, before_rename=before_rename)
+                stack.enter_context(Gateway(network, listener[0], takes))
+            elif listener:
+                answer_renames(listener[0], before_rename)
             self._expect(Kind.STARTED)
             self._resources = stack.pop_all()
 
@@ -99,6 +104,13 @@ class Cell:
 
     def has_processes(self, under: int = _INIT_PID) -> bool:
         return self._signal_all(under, 0)
+
+    def has_file_watchers(self) -> bool:
+        with self._lock:
+            found = (
+                processes.descendants(self._proc, _INIT_PID) if self._channel.fileno() >= 0 else []
+            )
+            return any(processes.watches_files(self._proc, pid) for pid in found)
 
     def _signal_all(self, under: int, number: int) -> bool:
         with self._lock:

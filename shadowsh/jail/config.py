@@ -18,6 +18,8 @@ AbsolutePath = Annotated[str, msgspec.Meta(pattern=r"^(/|~/)[^\x00]*$")]
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: int = VERSION
     idle_minutes: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 30
+    keep_days: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 14
+    directory_renames: bool = True
     prompt: Literal["command", "exit", "never"] = "command"
     env: tuple[str, ...] = ()
     expose: tuple[AbsolutePath, ...] = ()

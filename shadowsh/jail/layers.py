@@ -108,19 +108,19 @@ def enforce_landlock(spec: CellSpec) -> None:
         )
 
 
-def compile_seccomp(*, network: bool) -> tuple[bytes, bytes]:
+def compile_seccomp(*, network: bool, renames: bool) -> tuple[bytes, bytes]:
     with setting_up(Layer.SECCOMP):
         try:
-            return syscalls.compile_filters(notify_connect=network)
+            return syscalls.compile_filters(notify_connect=network, notify_renames=renames)
         except RuntimeError:
             raise missing_libseccomp() from None
 
 
-def enforce_seccomp(filters: tuple[bytes, bytes], *, network: bool) -> list[int]:
-    """Returns the descriptor that hears of each connect(), if there is a network."""
+def enforce_seccomp(filters: tuple[bytes, bytes], *, listen: bool) -> list[int]:
+    """Returns the descriptor that hears of the calls that are held up for us."""
     allowlist, exceptions = filters
     with setting_up(Layer.SECCOMP):
         namespaces.forbid_new_privileges()
         seccomp.load(allowlist, listen=False)
-        listener = seccomp.load(exceptions, listen=network)
-    return [listener] if network else []
+        listener = seccomp.load(exceptions, listen=listen)
+    return [listener] if listen else []

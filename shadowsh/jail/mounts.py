@@ -28,3 +28,4 @@ class CellSpec(msgspec.Struct, frozen=True):
     root: bytes
     mounts: tuple[Mount, ...]  # in order
     network: bool
+    renames: bool  # whether the supervisor hears of each, to make a directory's possible

@@ -46,6 +46,7 @@ class Storage:
     var_tmp: str
     shells: str  # a FIFO for each interactive shell
     memory: str  # a tmpfs, for the root directory and /dev/shm
+    linked: tuple[str, str] | None  # a git directory outside the project, and its view
 
     @property
     def root(self) -> str:
@@ -127,7 +128,7 @@ def _writable(project: str, home: str, storage: Storage) -> dict[str, str]:
     if home != "/" and home not in SYSTEM and home not in sources:
         sources[home] = storage.home
     outside = {place: source for place, source in sources.items() if not is_within(place, project)}
-    return outside | {project: storage.view}
+    return outside | {project: storage.view} | dict([storage.linked] if storage.linked else [])
 
 
 def _hidden(config: Config) -> set[str]:

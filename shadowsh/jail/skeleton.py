@@ -66,7 +66,10 @@ class Skeleton:
         self._backing |= dict.fromkeys(map(_relative, _KERNEL_MOUNT_POINTS))
         for mount in policy.mounts:
             source = os.fsdecode(mount.source)
-            is_ours = mount.access is Access.WRITE and source != storage.view
+            is_ours = mount.access is Access.WRITE and source not in (
+                storage.view,
+                *(storage.linked or ()),
+            )
             self._backing[_relative(mount.target)] = Tree(source) if is_ours else None
 
         for path, content in policy.files.items():

@@ -6,6 +6,7 @@ import socket
 import termios
 from typing import Any
 
+from shadowsh.jail import renames
 from shadowsh.linux import namespaces, seccomp
 
 # Any other call gets ENOSYS, on which libraries fall back to an older one. Names that this
@@ -77,7 +78,7 @@ def _export(rules: Any) -> bytes:
         return file.read()
 
 
-def compile_filters(*, notify_connect: bool) -> tuple[bytes, bytes]:
+def compile_filters(*, notify_connect: bool, notify_renames: bool) -> tuple[bytes, bytes]:
     """The allowlist, and the exceptions by argument. libseccomp cannot say "all but" in one."""
     import pyseccomp as lib
 
@@ -102,4 +103,7 @@ def compile_filters(*, notify_connect: bool) -> tuple[bytes, bytes]:
     exceptions.add_rule(lib.ERRNO(seccomp.PROBE_ANSWER), "prctl", probe)
     if notify_connect:
         exceptions.add_rule(lib.NOTIFY, "connect")
+    for number in renames.CALLS if notify_renames else ():
+        if number >= 0:
+            exceptions.add_rule(lib.NOTIFY, number)
     return _export(allowlist), _export(exceptions)

@@ -1,7 +1,9 @@
 """inotify, read without blocking."""
 
+import fcntl
 import os
 import struct
+import termios
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -37,6 +39,11 @@ class Inotify:
     def unwatch(self, watch: int) -> None:
         with suppress(OSError):  # it went with its directory
             call("inotify_rm_watch", self._descriptor, watch)
+
+    def backlog(self) -> int:
+        """At least as many as there are queued events."""
+        size = int.from_bytes(fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4)), "little")
+        return size // _EVENT.size
 
     def events(self) -> Iterator[tuple[int, int, bytes]]:
         """The watch, mask and name of each event queued so far."""

@@ -45,3 +45,12 @@ def share_open_file(one: int, other: int) -> bool:
         )
     except OSError:  # no kcmp; the caller knows that it is one file
         return fcntl.fcntl(one, fcntl.F_GETFL) == fcntl.fcntl(other, fcntl.F_GETFL)
+
+
+def watches_files(proc: Tree, pid: int) -> bool:
+    with suppress(OSError):
+        for name in proc.names(b"%d/fd" % pid):
+            with suppress(OSError):
+                if proc.link_target(b"%d/fd/%b" % (pid, name)) == b"anon_inode:inotify":
+                    return True
+    return False

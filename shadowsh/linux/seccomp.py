@@ -24,6 +24,7 @@ _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 class Notification(NamedTuple):
     id: int
     pid: int
+    number: int
     arguments: tuple[int, ...]
 
 
@@ -46,8 +47,8 @@ def answers_probe() -> bool:
 def receive(listener: int) -> Notification:
     buffer = bytearray(_NOTIFICATION.size)
     fcntl.ioctl(listener, _RECEIVE, buffer)
-    id_, pid, _flags, _number, _architecture, _address, *arguments = _NOTIFICATION.unpack(buffer)
-    return Notification(id_, pid, tuple(arguments))
+    id_, pid, _flags, number, _architecture, _address, *arguments = _NOTIFICATION.unpack(buffer)
+    return Notification(id_, pid, number, tuple(arguments))
 
 
 def answer(listener: int, notification: Notification, error: int = 0) -> None:

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from shadowsh.linux.libc import call, syscall
 
 ROOT = b"."
+GRAFT = b".."  # where a second directory can be joined on, since no entry has this name
 
 _OPENAT2 = 437
 _NO_SYMLINKS_AND_BENEATH = 0x04 | 0x08
@@ -68,11 +69,17 @@ def open_beneath(directory: int, path: bytes, flags: int) -> int:
 class Tree:
     """Paths are bytes, relative to the root, which is ROOT."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, graft: str | None = None) -> None:
         self.root = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        self._graft = os.open(graft, os.O_RDONLY | os.O_DIRECTORY) if graft else None
+
+    def top(self, name: bytes) -> int:
+        """The descriptor of ROOT or of GRAFT."""
+        return self._graft if name == GRAFT and self._graft is not None else self.root
 
     def close(self) -> None:
-        os.close(self.root)
+        for descriptor in {self.root, self.top(GRAFT)}:
+            os.close(descriptor)
 
     def __enter__(self) -> "Tree":
         return self
@@ -81,6 +88,8 @@ class Tree:
         self.close()
 
     def open(self, path: bytes, flags: int) -> int:
+        if self._graft is not None and is_under(path, GRAFT):
+            return open_beneath(self._graft, path[len(GRAFT) + 1 :] or ROOT, flags)
         return open_beneath(self.root, path, flags)
 
     def try_open(self, path: bytes, flags: int) -> int | None:
@@ -139,7 +148,7 @@ class Tree:
             with closing(opened):
                 for _, name in group:
                     try:
-                        yield os.lstat(name, dir_fd=opened)
+                        yield self.status(GRAFT) if name == GRAFT else os.lstat(name, dir_fd=opened)
                     except (FileNotFoundError, PermissionError):
                         yield None
 
@@ -162,6 +171,9 @@ class Tree:
     def walk(self, path: bytes, enter: Callable[[bytes, int], bool]) -> Iterator[bytes]:
         """As `descendants`. `enter` sees each open directory first, and may decline it."""
         pending = [path]
+        if path == ROOT and self._graft is not None:
+            pending.append(GRAFT)
+            yield GRAFT
         while pending:
             directory = pending.pop()
             try:
@@ -198,6 +210,10 @@ class Tree:
         for entry in reversed([path, *self.descendants(path)]):
             self.remove(entry)
 
+    def empty(self, directory: bytes) -> None:
+        for name in self.names(directory):
+            self.remove_all(join(directory, name))
+
     def make_directories(self, path: bytes) -> None:
         for directory in reversed([path, *ancestors(path)][:-1]):
             with self.parent(directory) as (parent, name), suppress(FileExistsError):
@@ -205,4 +221,5 @@ class Tree:
 
     def sync(self) -> None:
         """Make everything written to this file system durable."""
-        call("syncfs", self.root)
+        for descriptor in {self.root, self.top(GRAFT)}:
+            call("syncfs", descriptor)

@@ -56,9 +56,13 @@ def _listen(endpoint: Endpoint) -> socket.socket:
 
 
 class Gateway:
-    """Borrows the cell's network namespace and its seccomp listener."""
+    """Borrows the cell's network namespace and its seccomp listener. `takes` sees each call
+    first, and says whether it was another than connect()."""
 
-    def __init__(self, network: int, notifications: int) -> None:
+    def __init__(
+        self, network: int, notifications: int, takes: Callable[[seccomp.Notification], bool]
+    ) -> None:
+        self._takes = takes
         self._notifications = notifications
         self._stand_ins = addresses.StandIns()
         self._listeners: dict[Endpoint, tuple[socket.socket, float]] = {}
@@ -115,7 +119,7 @@ class Gateway:
 
     def _prepare(self, call: seccomp.Notification) -> int:
         """Returns the error that the connect() is to fail with, if any."""
-        endpoint = _named_endpoint(call)
+        endpoint = None if self._takes(call) else _named_endpoint(call)
         if endpoint is None or addresses.is_cell_local(endpoint[0]):
             return 0
         if not addresses.is_outside(endpoint[0]):

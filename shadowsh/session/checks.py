@@ -6,7 +6,6 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from shadowsh import places
@@ -19,7 +18,7 @@ from shadowsh.net import interface
 from shadowsh.quoting import quote
 from shadowsh.session import spawn
 from shadowsh.session.locate import Location
-from shadowsh.view.overlay import Overlay
+from shadowsh.view.choose import try_overlay
 
 
 class Check(NamedTuple):
@@ -51,19 +50,10 @@ def _overlay() -> str:
     spawn.make_state_directory()
     with setting_up(Layer.NAMESPACES):
         namespaces.enter_new(namespaces.MOUNT)
-    with tempfile.TemporaryDirectory(prefix="doctor-", dir=places.state_directory()) as scratch:
-        os.mkdir(f"{scratch}/project")
-        overlay = Overlay(f"{scratch}/project", scratch)
-        overlay.mount()
-        try:
-            with setting_up(Layer.OVERLAY):
-                overlay.view.status(b"late")
-                Path(scratch, "project/late").write_bytes(b"host")
-                overlay.forget_lookups()
-                overlay.view.open_regular(b"late")
-                overlay.view.remove(b"late")
-        finally:
-            overlay.unmount()
+    try:
+        try_overlay(places.state_directory())
+    except ShadowError as error:
+        return f"{error.message}; sessions use the slower copy backend"
     return "mounts, and follows the host after a remount"
 
 
@@ -99,7 +89,7 @@ def _landlock() -> str:
 
 
 def _seccomp() -> str:
-    layers.enforce_seccomp(layers.compile_seccomp(network=True), network=True)
+    layers.enforce_seccomp(layers.compile_seccomp(network=True, renames=True), listen=True)
     if not seccomp.answers_probe():
         raise ShadowError("the filter was loaded, but has no effect")
     return "the allowlist loads"

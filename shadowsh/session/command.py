@@ -8,8 +8,8 @@ import socket
 import time
 from contextlib import closing, suppress
 
-from shadowsh.changes import listing
 from shadowsh.changes.commandlog import Logged
+from shadowsh.changes.describe import describe_steps
 from shadowsh.errors import EXIT_TIMED_OUT, ShadowError, explain
 from shadowsh.jail.cell import Cell
 from shadowsh.linux import frames
@@ -49,6 +49,7 @@ class Command:
                     if network:
                         cell.end_processes(gently=True)
                     lost_output = plumbing.finish()
+                    self._workspace.record_before_exit()
                 finally:
                     if entry:
                         self._workspace.commands.end(entry, exit_code)
@@ -61,21 +62,24 @@ class Command:
             if frame.kind == Kind.CALL:
                 with self._workspace.turn() as staging:
                     steps = entry.steps if entry else []
-                    report = listing.describe_steps(staging, steps)
+                    report = describe_steps(staging, steps)
                     staged = len(staging.ledger.changed)
                 reply = json.dumps({"changes": report, "staged": staged}) if report else ""
                 frames.send_long(self._client, Kind.REPLY, reply.encode())
 
     def _begin(self) -> Logged | None:
         with self._workspace.turn() as staging:
-            staging.sync()
+            staging.sync(retry=True)
             stale = sorted(staging.unrepaired)
             is_logged = not self._request.flags & requests.LOGS_ITSELF
             entry = (
                 self._workspace.commands.begin(self._request.command_line()) if is_logged else None
             )
         if stale:
-            notice = f"the jail sees an old {name_some(stale)}; `shadow stop` renews its view"
+            notice = (
+                f"the jail's view of {name_some(stale)} is stale, since a process there holds a "
+                "directory that was replaced; leave it, or run: shadow stop"
+            )
             self._tell(Kind.NOTICE, notice.encode())
         return entry
 

@@ -8,9 +8,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from shadowsh.apply import apply, discard, plan, rollback, undo
+from shadowsh.apply import apply, discard, export, plan, rollback, undo
 from shadowsh.apply.plan import Selection
-from shadowsh.changes import commandlog, listing, patch
+from shadowsh.changes import commandlog, describe, listing, patch, retention
 from shadowsh.changes.commandlog import CommandLog, Logged
 from shadowsh.changes.history import Operation, State, Step
 from shadowsh.changes.listing import Change
@@ -24,10 +24,6 @@ Paths = list[str] | None  # None for all
 
 _PROGRESS_SECONDS = 0.1
 _KEPT_SNAPSHOTS = 8
-
-
-def _encoded(paths: Paths) -> list[bytes] | None:
-    return None if paths is None else [os.fsencode(path) for path in paths]
 
 
 class Verbs:
@@ -59,13 +55,21 @@ class Verbs:
         self._snapshots.pop(number - _KEPT_SNAPSHOTS, None)
         return number
 
+    def _located(self, paths: Paths) -> list[bytes] | None:
+        if paths is None:
+            return None
+        located = [self._staging.locate(path) for path in paths]
+        return [path for path in located if path is not None]
+
     def _selection(self, paths: Paths, shown: int | None, *, is_exact: bool) -> Selection:
-        return Selection(_encoded(paths), is_exact, self._snapshots[shown].rows if shown else None)
+        return Selection(
+            self._located(paths), is_exact, self._snapshots[shown].rows if shown else None
+        )
 
     def _changes(self, paths: Paths) -> list[Change]:
         self._staging.sync(thorough=True)
         changes = listing.list_changes(self._staging)
-        wanted = _encoded(paths)
+        wanted = self._located(paths)
         return changes if wanted is None else listing.select(changes, wanted, self._staging)
 
     def count(self) -> Reply:
@@ -74,15 +78,24 @@ class Verbs:
         return {"staged": len(ledger.changed), "generation": ledger.generation, "pid": os.getpid()}
 
     def status(self) -> Reply:
-        return {"changes": listing.describe(self._staging, self._changes(None))}
+        changes = describe.describe(self._staging, self._changes(None))
+        return {"backend": self._staging.backend.name, "changes": changes}
+
+    def export(self, directory: str) -> Reply:
+        return {"count": export.export(self._staging, self._changes(None), directory)}
+
+    def collect_garbage(self, keep_days: float) -> Reply:
+        self._commands.checkpoint()
+        retention.collect_garbage(self._staging, keep_days)
+        return {}
 
     def overview(self) -> Reply:
-        changes = listing.describe_quickly(self._staging, self._changes(None))
+        changes = describe.describe_quickly(self._staging, self._changes(None))
         generation = self._staging.ledger.generation
         return {"changes": changes, "shown": self._snapshot(), "generation": generation}
 
     def show(self, shown: int, path: str) -> Reply:
-        return self._snapshots[shown].show(os.fsencode(path))
+        return self._snapshots[shown].show(self._staging.locate(path) or b"")
 
     def diff(self, paths: Paths) -> Reply:
         """In a file, so that a slow reader holds up no command."""
@@ -96,7 +109,7 @@ class Verbs:
     def statistics(self, paths: Paths) -> Reply:
         changes = self._changes(paths)
         files = list(patch.statistics(self._staging, changes))
-        return {"preamble": list(patch.preamble(changes)), "files": files}
+        return {"preamble": list(patch.preamble(self._staging, changes)), "files": files}
 
     def apply(
         self,
@@ -112,14 +125,16 @@ class Verbs:
         staging = self._staging
         if shown:
             for path, (data, has_mode) in (parts or {}).items():
-                self._snapshots[shown].amend(os.fsencode(path), base64.b64decode(data), has_mode)
+                self._snapshots[shown].amend(
+                    staging.locate(path) or b"", base64.b64decode(data), has_mode
+                )
         selection = self._selection(paths, shown, is_exact=parts is not None)
         planned = plan.plan_apply(staging, selection, include_sensitive=include_sensitive)
         blocking = [] if force else planned.conflicts
         reply: Reply = {
-            "applied": [] if blocking else listing.describe(staging, planned.changes),
-            "held": listing.describe(staging, planned.held + planned.moved),
-            "conflicts": listing.describe(staging, blocking),
+            "applied": [] if blocking else describe.describe(staging, planned.changes),
+            "held": describe.describe(staging, planned.held + planned.moved),
+            "conflicts": describe.describe(staging, blocking),
         }
         if preview:
             return reply | {"shown": self._snapshot()}
@@ -135,15 +150,15 @@ class Verbs:
             return {"rolled_back": None}
         rollback.roll_back(self._staging, planned, self._progress)
         restaged = [step.reversed() for step in planned.steps]
-        return {"rolled_back": listing.describe_steps(self._staging, restaged)}
+        return {"rolled_back": describe.describe_steps(self._staging, restaged)}
 
     def discard(
         self, paths: Paths = None, preview: bool = False, shown: int | None = None
     ) -> Reply:
         planned = plan.plan_discard(self._staging, self._selection(paths, shown, is_exact=False))
         reply: Reply = {
-            "discarded": listing.describe_quickly(self._staging, planned.changes),
-            "held": listing.describe_quickly(self._staging, planned.moved),
+            "discarded": describe.describe_quickly(self._staging, planned.changes),
+            "held": describe.describe_quickly(self._staging, planned.moved),
         }
         if preview:
             return reply | {"shown": self._snapshot()}
@@ -179,7 +194,7 @@ class Verbs:
             "kind": operation.kind,
             "command": None if details.command is None else os.fsdecode(details.command),
             "exit_code": details.exit_code,
-            "changes": listing.describe_steps(self._staging, steps) if steps else [],
+            "changes": describe.describe_steps(self._staging, steps) if steps else [],
             "blocked": [],
             "time": details.time,
             "overlapped": details.overlapped,
@@ -199,7 +214,7 @@ class Verbs:
         steps, self._untold = commandlog.combined(self._untold), []
         reply: Reply = {"changes": [], "staged": len(self._staging.ledger.changed)}
         if steps:
-            reply |= {"changes": listing.describe_steps(self._staging, steps)}
+            reply |= {"changes": describe.describe_steps(self._staging, steps)}
         return reply | {"shown": self._snapshot()} if steps else reply
 
     def _finish(self, exit_code: int | None) -> None:

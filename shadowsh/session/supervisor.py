@@ -21,6 +21,7 @@ from shadowsh.session.cells import Cells
 from shadowsh.session.command import Command
 from shadowsh.session.control import Verbs
 from shadowsh.session.failures import explained
+from shadowsh.session.layout import choose_layout
 from shadowsh.session.locate import Location
 from shadowsh.session.manifest import read_manifest, write_manifest
 from shadowsh.session.relays import in_background
@@ -50,14 +51,16 @@ class Supervisor:
         self._foundation = self._current_foundation()
         if location.exists():
             self._check_project(read_manifest(location.manifest)["project"])
-        self._workspace = Workspace(location, self._hidden)
-        # The count is there only while no supervisor could have made it wrong.
+        self._layout = choose_layout(location, self._hidden)
+        # Before the view is touched. The count of changes is there only while it cannot be wrong.
         try:
-            write_manifest(location, backend="overlay")
+            write_manifest(location, **self._layout._asdict())
         except OSError:
-            if not location.exists():
+            if not location.exists() or read_manifest(location.manifest).get("staged") == 0:
                 raise
-        self._cells = Cells(location, self._config)
+        self._workspace = Workspace(location, self._layout, self._hidden)
+        self._cells = Cells(location, self._config, self._layout, self._workspace.before_rename)
+        self._workspace.staging.has_listeners = self._cells.has_file_watchers
 
         self._lock = threading.Lock()
         self._clients = 0
@@ -127,10 +130,10 @@ class Supervisor:
         deadline = time.monotonic() + _FAREWELL_SECONDS
         while self._clients and time.monotonic() < deadline:
             time.sleep(0.005)
-        staged = self._workspace.close()
+        left = self._workspace.close(self._config.keep_days)
         with suppress(OSError):
             os.unlink(f"{self._location.directory}/socket")
-            write_manifest(self._location, backend="overlay", staged=staged)
+            write_manifest(self._location, **self._layout._asdict(), **left)
 
     def _attend(self, client: socket.socket) -> None:
         frame = None

@@ -1,5 +1,6 @@
 """The session's staged changes, shared by the supervisor's threads, who take turns."""
 
+import os
 import select
 import threading
 import time
@@ -8,19 +9,24 @@ from contextlib import contextmanager, suppress
 
 from shadowsh.apply.recover import recover_project, recover_view
 from shadowsh.changes.commandlog import CommandLog
+from shadowsh.changes.lift import lift
+from shadowsh.changes.retention import collect_garbage
 from shadowsh.changes.staging import Staging
 from shadowsh.errors import ShadowError
 from shadowsh.session.failures import explained
+from shadowsh.session.layout import Layout
 from shadowsh.session.locate import Location
 
 _SETTLE_SECONDS = 0.03
+_FEW_EVENTS = 2000
+_PATIENCE_SECONDS = 0.25
 _REST_FACTOR = 8  # so following a busy build takes at most a ninth of a core
 
 
 class Workspace:
-    def __init__(self, location: Location, hidden: Iterable[str]) -> None:
+    def __init__(self, location: Location, layout: Layout, hidden: Iterable[str]) -> None:
         self._lock = threading.Lock()
-        self.staging = Staging(location.project, location.directory, hidden)
+        self.staging = Staging(location.project, location.directory, hidden, *layout)
         self.commands = CommandLog(self.staging)
         with explained("revert an interrupted apply"):
             recover_project(self.staging)
@@ -45,6 +51,26 @@ class Workspace:
         with suppress(ShadowError), explained("record changes"), self.turn():
             pass
 
+    def record_before_exit(self) -> None:
+        """The caller may edit a file as soon as the command has ended. By then its base should
+        be known, or the edit cannot be merged. A large change is not waited for."""
+        if not self._lock.acquire(timeout=_PATIENCE_SECONDS):
+            return
+        try:
+            backlog = self.staging.recorder.upper_watcher.backlog()
+            if 0 < backlog <= _FEW_EVENTS and not self._may_be_interrupted:
+                with suppress(ShadowError), explained("record changes"):
+                    self.staging.recorder.record(everything=False)
+        finally:
+            self._lock.release()
+
+    def before_rename(self, directory: bytes) -> None:
+        """If this fails, the rename does, as one between file systems would."""
+        path = self.staging.locate(os.fsdecode(directory))
+        if path is not None and self.staging.host.entry(path):
+            with suppress(ShadowError), explained("rename"), self.turn() as staging:
+                lift(staging, path)
+
     def follow(self, is_in_use: Callable[[], bool]) -> None:
         """Keep up with both sides between commands, for shells and servers that go on running."""
         recorder = self.staging.recorder
@@ -66,11 +92,18 @@ class Workspace:
                 time.sleep(1)
             time.sleep((time.thread_time() - spent) * _REST_FACTOR)
 
-    def close(self) -> int:
-        """Returns how many changes are staged. No one gets another turn."""
+    def close(self, keep_days: float) -> dict[str, float]:
+        """Returns what `sessions` and `gc` want to know. No one gets another turn."""
+        left: dict[str, float] = {}
         with suppress(ShadowError), explained("record changes"), self.turn() as staging:
             staging.sync(thorough=True)
             self.commands.log_strays()
+            collect_garbage(staging, keep_days, only_if_due=True)
+            last = staging.history.last(1)
+            left = {
+                "staged": len(staging.ledger.changed),
+                "last_entry": last[0].details.time if last else 0,
+            }
         self._lock.acquire()
         self.staging.close()
-        return len(self.staging.ledger.changed)
+        return left

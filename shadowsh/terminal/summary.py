@@ -14,6 +14,7 @@ _COLOURS = {
     "conflict": style.MAGENTA,
     "sensitive": style.YELLOW,
     "deleted": style.RED,
+    "history": style.RED,
     "added": style.GREEN,
     "modified": style.CYAN,
     "renamed": style.CYAN,
@@ -49,6 +50,8 @@ def _line(change: Change) -> Line:
         return Line("conflict", text, f"{change['kind']} here, and changed in the project")
     if "sensitive" in change["flags"]:
         return Line("sensitive", text, f"{change['kind']}; it {change['reason']}")
+    if "from" in change:
+        return Line("renamed", f"{quote(change['from'])} -> {text}")
     if "old_type" in change:
         note = f"{change['old_type']} -> {change['type']}"
     elif "mode" in change:
@@ -111,15 +114,27 @@ def lines_for(changes: list[Change], room: int | None = None) -> list[Line]:
             sort = "deleted" if is_deletion else sort or ("ignored" if "ignored" in flags else "")
         sorts.setdefault(sort, []).append(change)
 
+    tellers = {change["repository"]: change["events"] for change in changes if "events" in change}
+    told = [
+        Line("history" if event["loses_history"] else "git", event["text"], quote(name + "/"))
+        for name, events in tellers.items()
+        for event in events
+    ]
+
     def of(sort: str) -> list[Change]:
         return sorts.get(sort, [])
 
     return [
         *_within(room, [*map(_line, of("conflict"))], "conflict", "path"),
         *_within(room, [*map(_line, of("sensitive"))], "sensitive", "path"),
+        *_within(room, [line for line in told if line.label == "history"], "history", "warning"),
         *_within(room, [*_by_directory(of("deleted"))], "deleted", "path"),
         *_within(room, [*(_by_directory(of("")) if room else map(_line, of("")))], "and", "change"),
-        *_folded("git", Counter(change["repository"] + "/" for change in of("git"))),
+        *_within(room, [line for line in told if line.label == "git"], "git", "event"),
+        *_folded(
+            "git",
+            Counter(name + "/" for c in of("git") if (name := c["repository"]) not in tellers),
+        ),
         *_folded("ignored", Counter(map(_top, of("ignored")))),
     ]
 

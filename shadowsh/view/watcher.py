@@ -17,6 +17,7 @@ _SHARE_OF_LIMIT = 3
 class Events:
     paths: set[bytes] = field(default_factory=set)
     trees: set[bytes] = field(default_factory=set)  # directories that came or went
+    arrived: set[bytes] = field(default_factory=set)  # not written in place
     lost: bool = False  # anything else may have changed too
 
     def __bool__(self) -> bool:
@@ -44,6 +45,10 @@ class Watcher:
     def descriptor(self) -> int | None:
         """Readable when there is news. None once we have run out of watches."""
         return self._inotify.fileno() if self._inotify else None
+
+    def backlog(self) -> int:
+        """About how many events are waiting, without reading any."""
+        return len(self._events.paths) + (self._inotify.backlog() if self._inotify else 0)
 
     def walk(self, top: bytes = ROOT) -> list[bytes]:
         """Everything below `top`, which is watched from now on."""
@@ -90,6 +95,8 @@ class Watcher:
                 if self._is_excluded(path):
                     continue
                 self._events.paths.add(path)
+                if mask & _CAME:
+                    self._events.arrived.add(path)
                 if mask & inotify.IS_DIRECTORY and mask & (_CAME | _WENT):
                     self._events.trees.add(path)
                     if mask & _CAME:

@@ -178,7 +178,7 @@ def test_without_a_terminal_apply_needs_yes(box):
 
 
 @pytest.mark.parametrize("version", [2, 4])
-def test_git_status_on_the_host_is_no_edit_but_git_add_is(box, version):
+def test_git_status_on_the_host_is_no_edit_and_git_add_merges(box, version):
     box.write({"a/one": "1", "a/two": "2"})
     box.commit_all()
     box.host(f"git update-index --index-version {version}")
@@ -189,4 +189,5 @@ def test_git_status_on_the_host_is_no_edit_but_git_add_is(box, version):
     box.host(refresh)
     box.shadow("apply", "--rollback")
     box.host("echo mine > mine; git add mine")
-    assert "conflict" in box.changes()[".git/index"]["flags"]
+    box.apply()
+    assert box.host("git fsck; git status --porcelain").stdout == "A  mine\n"

@@ -53,6 +53,9 @@ CASES = {
     "rm -r d; echo plain > d": {"d": "modified", **D_DELETED},
     "rm -r d; ln -s a d": {"d": "modified", **D_DELETED},
     "mv a/x b/x; echo other > b/x": {"a/x": "deleted", "b/x": "added"},
+    "mv a/x b/x": {"b/x": "renamed"},
+    "mv d 'n n'": {"d": "deleted", "d/inner": "deleted", "n n": "added", "n n/inner": "added"}
+    | {"n n/one": "renamed", "n n/inner/two": "renamed"},
     "ln a/x b/y": {"b/y": "added"},
     "mkfifo new": {"new": "added"},
     f"{PYTHON} -c \"import socket as s; s.socket(s.AF_UNIX).bind('new')\"": {"new": "added"},
@@ -121,7 +124,7 @@ def test_status_has_the_documented_form(box):
         "version": 1,
         "project": str(box.project),
         "session": "default",
-        "backend": "overlay",
+        "backend": box.backend,
         "changes": [
             {"path": "binary", "kind": "deleted", "type": "file", "flags": ["binary"]},
             {"path": "build", "kind": "added", "type": "directory", "flags": ["ignored"]},

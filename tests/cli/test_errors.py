@@ -74,7 +74,6 @@ MASK_PROC = 'mount --bind /dev/null /proc/version; exec "$@"'
 LACKS = {
     "namespaces": (["unshare", "-r", "sh", "-c", NO_QUOTA, "-"], "max_user_namespaces"),
     "proc": (["unshare", "-rm", "sh", "-c", MASK_PROC, "-"], "masked"),
-    "overlay": (["python", "-c", WITHOUT_CALL, "mount"], "hint"),
     "landlock": (["python", "-c", WITHOUT_CALL, "landlock_create_ruleset"], "Landlock"),
     "seccomp": (["python", "-c", WITHOUT_CALL, "seccomp"], "seccomp"),
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 from shadowsh.changes import content, linediff
 from shadowsh.changes.linediff import Edit
+from shadowsh.quoting import quote
 
 Change = dict[str, Any]  # as in `status --json`
 Show = Callable[[str], dict[str, Any]]  # as session/snapshot.py answers
@@ -62,7 +63,9 @@ class Item:
             hunk.verdict = verdict
 
     def load(self, show: Show) -> None:
-        if self.is_loaded or self.group:
+        if source := self.changes[0].get("from"):
+            self.hunks[0].note = f"renamed from {quote(source)}"
+        if self.is_loaded or self.group or source:
             return
         shown, verdict = show(self.changes[0]["path"]), self.verdict
         if shown["conflict"] and not self.is_conflict:  # it became one since it was accepted
@@ -112,7 +115,8 @@ def _urgency(item: Item) -> tuple[bool, ...]:
 
 def items_for(changes: list[Change]) -> list[Item]:
     """Conflicts, sensitive changes and deletions first."""
-    parents = {change["path"].rpartition("/")[0] for change in changes}
+    ends = (change[end] for change in changes for end in ("path", "from") if end in change)
+    parents = {path.rpartition("/")[0] for path in ends}
     items: dict[tuple[str, str], Item] = {}
     for change in changes:
         path, flags = change["path"], change["flags"]

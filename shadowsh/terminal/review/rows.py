@@ -80,6 +80,8 @@ def _lines(item: Item, hunk: Hunk) -> Iterator[tuple[str, Fragments]]:
 
 
 def _group_lines(item: Item) -> Iterator[tuple[str, Fragments]]:
+    for event in (event for change in item.changes for event in change.get("events", ())):
+        yield " ", [("class:warning" if event["loses_history"] else "", event["text"])]
     for change in item.changes[:_MOST_LISTED]:
         yield " ", [("", f"{change['kind']:<9} {summary.shown_path(change)}")]
     if len(item.changes) > _MOST_LISTED:

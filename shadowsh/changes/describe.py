@@ -1,0 +1,88 @@
+"""Changes in the form that `status --json` gives them."""
+
+from collections import defaultdict
+from typing import Any
+
+from shadowsh.changes.gitplaces import inner_path
+from shadowsh.changes.gitstory import Sides, Story
+from shadowsh.changes.history import Step
+from shadowsh.changes.ignore import IgnoreRules
+from shadowsh.changes.listing import Change, pair_renames
+from shadowsh.changes.risk import RiskAssessor
+from shadowsh.changes.staging import Staging
+
+Described = dict[str, Any]
+
+
+def describe(staging: Staging, changes: list[Change]) -> list[Described]:
+    for change in changes:
+        staging.upper.learn_if_binary(change.path, change.staged)
+        staging.host.learn_if_binary(change.path, change.host)
+    return describe_quickly(staging, changes)
+
+
+def describe_steps(staging: Staging, steps: list[Step]) -> list[Described]:
+    assessor = RiskAssessor(staging)
+    changes = [Change(step.path, step.before, step.after) for step in steps]
+    for change in changes:
+        change.repository, change.sensitive = assessor.assess(
+            change.path, change.host, change.staged
+        )
+    pair_renames(staging, changes)
+    return describe_quickly(staging, changes)
+
+
+def git_events(staging: Staging, changes: list[Change]) -> dict[bytes, list[dict[str, Any]]]:
+    """For each git directory, what happened in it."""
+    files: dict[bytes, dict[bytes, Sides]] = defaultdict(dict)
+    for change in changes:
+        if (repository := change.repository) is not None:
+            files[repository][inner_path(change.path, repository)] = change.host, change.staged
+    return {
+        repository: [event._asdict() for event in Story(staging, repository, own).events()]
+        for repository, own in files.items()
+    }
+
+
+def describe_quickly(staging: Staging, changes: list[Change]) -> list[Described]:
+    """It reads no file to tell whether it is binary."""
+    rules, events = IgnoreRules(staging), git_events(staging, changes)
+    paths = {change.path for change in changes}
+    described = []
+    for change in changes:
+        is_rename = change.partner in paths
+        if is_rename and change.staged is None:
+            continue
+        item = _describe(staging, change, rules)
+        if is_rename and change.partner:
+            item |= {"kind": "renamed", "from": staging.shown(change.partner)}
+        if change.repository is not None and (own := events.pop(change.repository, None)):
+            item["events"] = own
+        described.append(item)
+    return sorted(described, key=lambda item: item["path"])
+
+
+def _describe(staging: Staging, change: Change, rules: IgnoreRules) -> Described:
+    path, host, staged = change.path, change.host, change.staged
+    entry = staged or host
+    assert entry is not None
+    flags: list[str] = []
+    item = {"path": staging.shown(path), "kind": change.kind, "type": entry.type, "flags": flags}
+    if change.sensitive:
+        flags.append("sensitive")
+        item["reason"] = change.sensitive
+    if change.conflict:
+        flags.append("conflict")
+    # Moving a file among the build output must not fold it away.
+    if change.repository is None and not change.partner:
+        flags += ["ignored"] * rules.ignores(path, entry, is_new=host is None)
+    if entry.binary or (host and host.binary):
+        flags.append("binary")
+    if change.repository is not None:
+        flags.append("git")
+        item["repository"] = staging.shown(change.repository)
+    if host and staged and host.type != staged.type:
+        item["old_type"] = host.type
+    elif host and staged and host.permissions != staged.permissions:
+        item["old_mode"], item["mode"] = f"{host.permissions:04o}", f"{staged.permissions:04o}"
+    return item

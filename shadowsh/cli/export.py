@@ -1,0 +1,14 @@
+"""shadow export"""
+
+import os
+from argparse import Namespace
+
+from shadowsh.cli.common import ask, location_of
+from shadowsh.quoting import counted, quote
+
+
+def main(options: Namespace) -> int:
+    directory = os.path.abspath(options.directory)
+    count = ask(location_of(options), "export", {"count": 0}, directory=directory)["count"]
+    print(f"exported {counted(count, 'file')} to {quote(directory)}")
+    return 0

@@ -1,0 +1,67 @@
+"""shadow gc"""
+
+import os
+import sys
+import time
+from argparse import Namespace
+from contextlib import suppress
+
+from shadowsh import places
+from shadowsh.changes.retention import SECONDS_IN_A_DAY
+from shadowsh.cli.common import location_of
+from shadowsh.errors import EXIT_FAILED, ShadowError
+from shadowsh.jail.config import load_config
+from shadowsh.linux.tree import ROOT, Tree, closing
+from shadowsh.quoting import counted, quote
+from shadowsh.session import spawn
+from shadowsh.session.client import Control
+from shadowsh.session.locate import Location
+from shadowsh.session.manifest import manifest_paths, read_manifest
+
+
+def _bytes_used() -> int:
+    with suppress(FileNotFoundError), Tree(places.state_directory()) as state:
+        statuses = state.statuses(list(state.descendants(ROOT)))
+        return sum(status.st_blocks * 512 for status in statuses if status)
+    return 0
+
+
+def _remove_if_spent(location: Location, keep_days: float) -> bool:
+    """A stopped session with nothing staged, and no history that is still kept."""
+    if (lock := spawn.try_lock(location.directory)) is None:
+        return False
+    with closing(lock):
+        manifest = read_manifest(location.manifest)
+        age = time.time() - manifest.get("last_entry", time.time())
+        if manifest.get("staged") != 0 or age < keep_days * SECONDS_IN_A_DAY:
+            return False
+        spawn.remove_directory(location)
+    return True
+
+
+def main(options: Namespace) -> int:
+    keep_days = options.keep_days
+    if keep_days is None:
+        keep_days = load_config(places.config_file()).keep_days
+    project = options.project and location_of(options).project
+    before, removed, code = _bytes_used(), 0, 0
+    for path in manifest_paths():
+        try:
+            manifest = read_manifest(path)
+            location = Location(manifest["project"], manifest["session"])
+            if project not in (None, location.project) or options.session not in (
+                None,
+                location.name,
+            ):
+                continue
+            if _remove_if_spent(location, keep_days):
+                removed += 1
+            elif os.path.isdir(location.project):
+                with Control(location) as control:
+                    control.call("collect_garbage", keep_days=keep_days)
+        except ShadowError as error:
+            print(f"shadow: in {quote(os.path.dirname(path))}: {error}", file=sys.stderr)
+            code = EXIT_FAILED
+    freed = max(0, before - _bytes_used())
+    print(f"freed {freed / 1e6:,.1f} MB; removed {counted(removed, 'unused session')}")
+    return code

@@ -1,0 +1,165 @@
+"""Random work on both sides, against a model made of two plain directories.
+
+SHADOWSH_MODEL_RUNS sets how many runs of 40 steps there are.
+"""
+
+import os
+import shutil
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from support import remove_tree, snapshot
+
+paths = st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map("/".join)
+# Each is a script, and the paths that it may touch.
+edits = st.one_of(
+    st.builds(
+        lambda p, n: (f"mkdir -p $(dirname {p}); echo {n} > {p}", [p]), paths, st.integers(0, 3)
+    ),
+    st.builds(lambda p: (f"echo more >> {p}", [p]), paths),
+    st.builds(lambda p: (f"test -f {p} && sed -i s/^/x/ {p}", [p]), paths),
+    st.builds(lambda p: (f"mkdir -p {p}", [p]), paths),
+    st.builds(lambda p: (f"rm -rf {p}", [p]), paths),
+    st.builds(lambda p, q: (f"mv -T {p} {q}", [p, q]), paths, paths),
+    st.builds(lambda p: (f"ln -sT /proc/none {p}", [p]), paths),
+    st.builds(lambda p, m: (f"chmod {m} {p}", [p]), paths, st.sampled_from([700, 755])),
+)
+LISTING = "{ find . -mindepth 1 -printf '%p %M %l\\n'; grep -r '' .; } | sort"
+
+
+def is_within(path, top):
+    return f"{path}/".startswith(f"{top}/")
+
+
+def mirror(source, target):
+    remove_tree(target)
+    shutil.copytree(source, target, symlinks=True)
+
+
+class Session(RuleBasedStateMachine):
+    steps = 0
+
+    def __init__(self, box):
+        super().__init__()
+        self.box, self.holders = box, ExitStack()
+        box.shadow("discard")
+        box.host("rm -rf ./*; mkdir -p a/a b; echo 1 > a/a/a; echo 2 > a/b; echo 3 > c")
+        self.host, self.view = box.copy_of_project(), box.copy_of_project()
+        self.undoable = []  # earlier views
+        self.applies = []  # earlier projects
+
+    def teardown(self):
+        self.holders.close()
+        for directory in (self.host, self.view, *self.undoable, *self.applies):
+            remove_tree(directory)
+
+    def staged(self):
+        host, view = snapshot(self.host), snapshot(self.view)
+        return {path for path in {*host, *view} if host.get(path) != view.get(path)}
+
+    def copy(self, directory):
+        kept = self.box.root / f"kept-{os.urandom(6).hex()}"
+        return shutil.copytree(directory, kept, symlinks=True)
+
+    def forget(self, stack):
+        while stack:
+            remove_tree(stack.pop())
+
+    def changing_the_view(self, change):
+        before = self.copy(self.view)
+        change()
+        if snapshot(before) == snapshot(self.view):
+            remove_tree(before)
+        else:
+            self.undoable.append(before)
+
+    @rule(edit=edits)
+    def jail_edit(self, edit):
+        self.box.jail(edit[0], code=None)
+        self.changing_the_view(lambda: self.box.host(edit[0], cwd=self.view, code=None))
+
+    @rule(edit=edits)
+    def host_edit(self, edit):
+        script, touched = edit
+        if any(is_within(p, t) or is_within(t, p) for p in self.staged() for t in touched):
+            return  # merges and conflicts have tests of their own
+        for directory in (self.box.project, self.host, self.view):
+            self.box.host(script, cwd=directory, code=None)
+        self.forget(self.undoable)
+        self.forget(self.applies)
+
+    @rule(top=st.sampled_from([None, "a", "b", "c"]))
+    def apply(self, top):
+        changes = self.box.changes().values()
+        renames = [(c["path"][0], c["from"][0]) for c in changes if "from" in c]
+        if not any(top in (None, p[0]) for p in self.staged()) or (top and any(map(len, renames))):
+            return
+        self.box.apply(top or "--all")
+        self.applies.append(self.copy(self.host))
+        for name in top or "abc":
+            subprocess.run(
+                ["sh", "-c", f"rm -rf {name}; cp -a {self.view}/{name} . 2>&-"], cwd=self.host
+            )
+
+    @precondition(lambda self: self.applies)
+    @rule()
+    def rollback(self):
+        self.box.shadow("apply", "--rollback")
+        mirror(self.applies[-1], self.host)
+        remove_tree(self.applies.pop())
+
+    @rule()
+    def discard(self):
+        self.box.shadow("discard")
+        self.changing_the_view(lambda: mirror(self.host, self.view))
+
+    @precondition(lambda self: self.undoable)
+    @rule()
+    def undo(self):
+        self.box.shadow("undo")
+        mirror(self.undoable[-1], self.view)
+        remove_tree(self.undoable.pop())
+
+    @rule(path=paths)
+    def hold(self, path):
+        script = f"cd {path} || exec < {path}; echo; exec sleep 1000"
+        self.holders.enter_context(self.box.started("shadowsh", "-c", script)).stdout.readline()
+
+    @rule(chance=st.integers(0, 2))
+    def kill_supervisor(self, chance):
+        if chance == 2:
+            self.box.kill_supervisor()
+
+    @invariant()
+    def matches_the_model(self):
+        Session.steps += 1
+        assert snapshot(self.box.project) == snapshot(self.host)
+        seen = self.box.jail(LISTING)
+        assert (seen.stdout, seen.stderr) == (self.box.host(LISTING, cwd=self.view).stdout, "")
+
+    @rule()
+    def status(self):
+        listed = {
+            c[key] for c in self.box.changes().values() for key in ("path", "from") if key in c
+        }
+        assert listed == self.staged()
+
+
+@pytest.mark.timeout(0)
+def test_the_view_and_the_project_follow_the_model(box):
+    runs = int(os.environ.get("SHADOWSH_MODEL_RUNS", 6))
+    options = settings(max_examples=runs, stateful_step_count=40, phases=[Phase.generate])
+    Session.steps = 0
+    run_state_machine_as_test(lambda: Session(box), settings=options)
+    print(f"{Session.steps} steps")
