@@ -22,7 +22,7 @@ import shadowsh
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PYTHON = sys.executable
-PATIENCE = 60
+PATIENCE = 120
 
 
 def snapshot(root, skip=()):

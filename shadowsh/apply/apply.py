@@ -59,7 +59,7 @@ def apply_steps(staging: Staging, steps: list[Step], progress: Progress) -> Oper
                 continue
             if not known_equal(step.after, row.staged):
                 ledger.put(step.path, Row(base, row.staged, changed=True, covers=row.covers))
-            elif known_equal(base, row.staged):
+            elif known_equal(base, step.after):
                 ledger.put(step.path, Row(base, row.staged, covers=row.covers))
             else:
                 staging.unstage(step.path)  # the view is to lose the setuid bit too

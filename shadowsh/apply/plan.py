@@ -1,6 +1,6 @@
 """Deciding which staged changes an apply or a discard takes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from shadowsh.changes import listing
@@ -8,7 +8,7 @@ from shadowsh.changes.entry import is_directory, known_equal
 from shadowsh.changes.ledger import Row
 from shadowsh.changes.listing import Change
 from shadowsh.changes.staging import Staging
-from shadowsh.linux.tree import ROOT, ancestors, split
+from shadowsh.linux.tree import all_above, ancestors
 
 
 @dataclass
@@ -52,14 +52,6 @@ def _makes_directory(change: Change) -> bool:
     return is_directory(change.staged) and not is_directory(change.host)
 
 
-def _above(paths: Iterable[bytes]) -> set[bytes]:
-    found: set[bytes] = set()
-    for path in paths:
-        while path != ROOT and (path := split(path)[0]) not in found:
-            found.add(path)
-    return found
-
-
 def _possible(by_path: dict[bytes, Change], chosen: set[bytes]) -> set[bytes]:
     """Those that need none of the others."""
     others = by_path.keys() - chosen
@@ -67,9 +59,9 @@ def _possible(by_path: dict[bytes, Change], chosen: set[bytes]) -> set[bytes]:
         return chosen
     unmade = {path for path in others if _makes_directory(by_path[path])}
     chosen = {path for path in chosen if not unmade or unmade.isdisjoint(ancestors(path))}
-    around_others = chosen & _above(others)
+    around_others = chosen & all_above(others)
     # A directory cannot go before its contents, and need not come before them.
-    needed = _above(chosen - around_others)
+    needed = all_above(chosen - around_others)
     return chosen - {
         path
         for path in around_others
@@ -89,7 +81,7 @@ def _with_the_rest(changes: list[Change], some: list[Change]) -> set[bytes]:
 def plan_apply(staging: Staging, selection: Selection, *, include_sensitive: bool) -> Plan:
     changes, chosen = _choose(staging, selection)
     by_path = {change.path: change for change in changes}
-    for path in _above(chosen) & by_path.keys() - chosen:
+    for path in all_above(chosen) & by_path.keys() - chosen:
         change = by_path[path]
         if selection.is_exact:  # only directories that come and go with their contents
             if change.kind != "modified":
@@ -110,7 +102,7 @@ def plan_apply(staging: Staging, selection: Selection, *, include_sensitive: boo
 def plan_discard(staging: Staging, selection: Selection) -> Plan:
     changes, chosen = _choose(staging, selection)
     # A deleted file can come back only with its directories.
-    above = _above(change.path for change in changes if change.path in chosen and change.host)
+    above = all_above(change.path for change in changes if change.path in chosen and change.host)
     chosen |= {c.path for c in changes if c.path in above and _replaces_directory(c)}
     moved = chosen & _with_the_rest(changes, [c for c in changes if _has_moved(staging, c)])
     kept = chosen - moved

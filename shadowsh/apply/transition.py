@@ -13,7 +13,7 @@ from shadowsh.changes.files import equal
 from shadowsh.changes.history import Operation, Step
 from shadowsh.changes.staging import Staging
 from shadowsh.errors import EXIT_HELD, ShadowError
-from shadowsh.linux.tree import ROOT, ancestors, join
+from shadowsh.linux.tree import ROOT, all_above, ancestors, join
 from shadowsh.quoting import quote
 
 Progress = Callable[[int, int], None]  # steps done, and steps in all
@@ -147,6 +147,6 @@ class Transition:
 
     def _leftovers(self) -> list[bytes]:
         """The temporary files of `perform`, and of a revert that was interrupted too."""
-        directories = {above for step in self._steps for above in ancestors(step.path)}
+        directories = all_above(step.path for step in self._steps)
         paths = (join(each, name) for each in directories for name in self._tree.names(each))
         return [path for path in paths if os.path.basename(path).startswith(write.TEMPORARY_PREFIX)]

@@ -4,6 +4,8 @@ A remount does that for most paths. It cannot for those that a process holds, or
 an opaque directory or a clean copy hides. They are repaired by writing through the view.
 """
 
+import errno
+import itertools
 import os
 import sqlite3
 from collections.abc import Callable
@@ -18,10 +20,12 @@ from shadowsh.changes.ledger import Ledger, Row
 from shadowsh.changes.rebase import Rebaser
 from shadowsh.changes.record import Recorder
 from shadowsh.changes.store import Budget, Store
-from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
+from shadowsh.linux.tree import GRAFT, ROOT, all_above, ancestors, join, split, tree_order
 from shadowsh.view.backend import Backend
 from shadowsh.view.overlay import is_whiteout
 from shadowsh.view.watcher import Events
+
+_INODE_BITS = 2**48 - 1  # above them, the overlay numbers its layers
 
 
 def _shows(view: Entry | None, host: Entry | None) -> bool:
@@ -52,12 +56,17 @@ class Refresher:
         hears only what is written through the view, so `announce` writes each edit through."""
         self._backend.forget_lookups()
         paths = events.paths | self._recorder.stale | self.failed
-        self._recorder.stale, self.failed = set(), set()
+        suspects, self._recorder.stale, self.failed = self.failed, set(), set()
         if events.lost:
             paths |= self._search(since)
         for tree in events.trees:
             if events.trees.isdisjoint(ancestors(tree)):
                 paths.update(self._view.tree.descendants(tree), self._ledger.below(tree))
+        if events.trees or suspects or events.lost:
+            candidates = [
+                p for p in paths if p in suspects or events.lost or events.concern_tree(p)
+            ]
+            paths |= self._evict_replaced(sorted(candidates, key=tree_order))
         ordered = sorted((path for path in paths if not self._is_excluded(path)), key=tree_order)
         found = zip(ordered, self._host.entries(ordered), self._view.entries(ordered), strict=True)
         wrong, moved, budget = {}, {}, Budget()
@@ -75,6 +84,28 @@ class Refresher:
             self._repair(wrong, announce=announce)
         if moved:
             self._merge(moved)
+
+    def _evict_replaced(self, paths: list[bytes]) -> set[bytes]:
+        """A directory that a process holds goes on showing the one that the host has replaced.
+        Remove it through the view, if the kernel lets us. Returns the paths to make again."""
+        evicted: set[bytes] = set()
+        found = zip(paths, self._host.entries(paths), self._view.entries(paths), strict=True)
+        for path, host, view in found if self._backend.shows_host else ():
+            if not (host and view and is_directory(host) and is_directory(view)):
+                continue
+            if path in (ROOT, GRAFT) or not (host.inode ^ view.inode) & _INODE_BITS:
+                continue
+            upward = itertools.chain([path], ancestors(path))
+            if path in evicted or any(map(self._backend.is_opaque, upward)):
+                continue
+            below = {path, *self._view.tree.descendants(path), *self._ledger.below(path)}
+            if self._ledger.changed.isdisjoint(below) and not any(map(self._is_excluded, below)):
+                self._repair(dict.fromkeys(sorted(below, key=tree_order)), announce=False)
+                evicted |= below | set(self._recorder.host_watcher.walk(path))
+            else:
+                self.failed.add(path)
+        self._recorder.stale -= evicted
+        return evicted
 
     def _merge(self, moved: dict[bytes, Entry | None]) -> None:
         """Where both sides have edited a file, the view gets both edits, on the new base."""
@@ -151,9 +182,7 @@ class Refresher:
         if not announce:
             self._in_place = set()
         done: dict[bytes, Entry | None] = {}
-        above = sorted(
-            {each for path in wrong for each in ancestors(path)} - self._ledger.rows.keys()
-        )
+        above = sorted(all_above(wrong) - self._ledger.rows.keys())
         passed_through = dict(zip(above, self._view.entries(above), strict=True))
         # What leaves goes bottom up, and then what comes goes top down.
         for path, host in reversed(wrong.items()):
@@ -211,6 +240,8 @@ class Refresher:
                 if not self._is_as_recorded(path):
                     return self._give_way(path)
                 view.remove(path)
+                if view.status(path):  # with its lower directory gone, rmdir gives ENOENT
+                    raise OSError(errno.ESTALE, "held by a process")
             else:
                 in_place = path in self._in_place
                 written = self._write(path, copy, self._host.blocks, in_place=in_place)

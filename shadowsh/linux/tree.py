@@ -36,6 +36,14 @@ def ancestors(path: bytes) -> Iterator[bytes]:
         yield path
 
 
+def all_above(paths: Iterable[bytes]) -> set[bytes]:
+    found: set[bytes] = set()
+    for path in paths:
+        while path != ROOT and (path := split(path)[0]) not in found:
+            found.add(path)
+    return found
+
+
 def is_under(path: bytes, directory: bytes) -> bool:
     return directory in (ROOT, path) or path.startswith(directory + b"/")
 

@@ -24,8 +24,12 @@ class Events:
         return self.lost or bool(self.paths)
 
     def concern(self, path: bytes) -> bool:
-        return path in self.paths or (
-            bool(self.trees) and not self.trees.isdisjoint(ancestors(path))
+        return path in self.paths or self.concern_tree(path)
+
+    def concern_tree(self, path: bytes) -> bool:
+        """Whether it, or a directory above it, came or went."""
+        return bool(self.trees) and (
+            path in self.trees or not self.trees.isdisjoint(ancestors(path))
         )
 
 

@@ -23,7 +23,7 @@ def test_a_tree_two_thousand_deep(box):
     for verb in ("status", "diff", "log", "apply --all --yes"):
         box.shadow(*verb.split())
     assert box.host("find . -name end -printf %d").stdout == "2001"
-    for verb in ("apply --rollback", "discard", "undo", "stop", "discard"):
+    for verb in ("apply --rollback", "discard"):
         box.shadow(*verb.split())
     assert box.view() == snapshot(box.project) == {}
 

@@ -35,8 +35,9 @@ def test_the_next_command_sees_saves_additions_deletions_and_checkouts(box, afte
             "echo 4 > d/new; mv d/new d/file; rm d/gone; mkdir d/e; touch d/e/f",
             "chmod +x d/file; git checkout -qb other; git add -A; git commit -qm other",
             "git checkout -q main",
-            "rm -r d; mkdir d; echo 5 > d/again",
-            "mv d moved; echo 6 > d",
+            "mv d moved; mkdir d; echo 5 > d/again",
+            "touch moved/elsewhere",
+            "rm -r d; echo 6 > d",
         ):
             box.host(edit)
             assert box.view() == snapshot(box.project)
@@ -53,17 +54,21 @@ def test_a_running_shell_sees_a_save_without_a_new_command(box):
         assert process.wait(20) == 0
 
 
-def test_a_directory_that_is_replaced_under_a_process_is_right_or_named(box):
+@pytest.mark.parametrize("script", ["touch d/staged", "touch d/old", "true"])
+def test_a_directory_that_is_replaced_under_a_process_is_right_or_named(box, script):
     box.write({"d/old": ""})
+    box.jail(script)
+    staged = box.kinds()
+    listing = "new\nstaged\n" if staged else "new\n"
     with box.started("shadowsh", "-c", "cd d; echo; read", stdin=subprocess.PIPE) as holder:
         holder.stdout.readline()
         box.host("mv d ../away; mkdir d; touch d/new; rm -r ../away")
         seen = box.jail("ls d", code=None)
-        assert seen.stdout == "new\n" or "stale" in seen.stderr
+        assert seen.stdout == listing or "view of d is stale" in seen.stderr
         holder.communicate("\n")
     seen = box.jail("ls d")
-    assert (seen.stdout, seen.stderr) == ("new\n", "")
-    assert box.kinds() == {}
+    assert (seen.stdout, seen.stderr) == (listing, "")
+    assert box.kinds() == staged
 
 
 def test_a_file_watcher_in_the_jail_hears_the_persons_edits(box):

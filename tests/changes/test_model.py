@@ -19,7 +19,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from support import remove_tree, snapshot
+from support import remove_tree, snapshot, wait_until
 
 paths = st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map("/".join)
 # Each is a script, and the paths that it may touch.
@@ -146,6 +146,10 @@ class Session(RuleBasedStateMachine):
         Session.steps += 1
         assert snapshot(self.box.project) == snapshot(self.host)
         seen = self.box.jail(LISTING)
+        if "is stale" in seen.stderr:  # the one case that cannot be repaired while it is held
+            self.holders.close()
+            wait_until(lambda: not self.box.jail("true").stderr)
+            seen = self.box.jail(LISTING)
         assert (seen.stdout, seen.stderr) == (self.box.host(LISTING, cwd=self.view).stdout, "")
 
     @rule()
