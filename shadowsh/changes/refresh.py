@@ -59,6 +59,8 @@ class Refresher:
         suspects, self._recorder.stale, self.failed = self.failed, set(), set()
         if events.lost:
             paths |= self._search(since)
+        # Looking up its new name lets a held directory follow the host's rename of it.
+        self._view.entries(sorted(events.trees))
         for tree in events.trees:
             if events.trees.isdisjoint(ancestors(tree)):
                 paths.update(self._view.tree.descendants(tree), self._ledger.below(tree))
@@ -137,7 +139,11 @@ class Refresher:
         if can_rewrite and (in_place or self._upper.is_open_for_writing(path)):
             with suppress(OSError):  # it is being executed, say
                 return write.rewrite(view, path, entry, source, is_safe)
-        return write.replace(view, path, entry, source, is_safe)
+
+        def is_still_free() -> bool:
+            return not (can_rewrite and self._upper.is_open_for_writing(path)) and is_safe()
+
+        return write.replace(view, path, entry, source, is_still_free)
 
     def _search(self, since: int) -> set[bytes]:
         """What may have changed on the host unheard."""

@@ -87,6 +87,7 @@ class Staging:
             recorder.record(everything=True)
             recorder.host_watcher.peek().lost = False  # a new mount has looked nothing up
             if self.ledger.changed or self.history.unfinished() or not self.backend.shows_host:
+                self._remove_leftovers()
                 return
         if self.ledger.rows:
             # Half emptied, the upper layer would read as changes.
@@ -106,6 +107,12 @@ class Staging:
         self._write()
         self._database.commit()
         self.ledger.mark_saved()
+
+    def _remove_leftovers(self) -> None:
+        """Of a repair that was interrupted."""
+        for path in reversed(list(self.upper.tree.descendants(ROOT))):
+            if TEMPORARY_PREFIX in path:
+                self.upper.tree.remove(path)
 
     def sync(self, *, thorough: bool = False, retry: bool = False) -> None:
         """Afterwards the ledger holds all that the jail did, and the view is the host plus that.

@@ -16,8 +16,8 @@ GRAFT = b".."  # where a second directory can be joined on, since no entry has t
 _OPENAT2 = 437
 _NO_SYMLINKS_AND_BENEATH = 0x04 | 0x08
 _PATH_MAX = 4095
-# What a lookup gives when the path is absent, or leads through a file or a symlink.
-NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+# What a lookup gives when the path is absent, leads through a file or a symlink, or is stale.
+NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ESTALE)
 
 
 def join(directory: bytes, name: bytes) -> bytes:
@@ -157,7 +157,9 @@ class Tree:
                 for _, name in group:
                     try:
                         yield self.status(GRAFT) if name == GRAFT else os.lstat(name, dir_fd=opened)
-                    except (FileNotFoundError, PermissionError):
+                    except OSError as error:
+                        if error.errno not in (*NOT_THERE, errno.EACCES):
+                            raise
                         yield None
 
     def link_target(self, path: bytes) -> bytes:

@@ -78,7 +78,7 @@ class Command:
         if stale:
             notice = (
                 f"the jail's view of {name_some(stale)} is stale, since a process there holds a "
-                "directory that was replaced; leave it, or run: shadow stop"
+                "directory that was moved or replaced; leave it, or run: shadow stop"
             )
             self._tell(Kind.NOTICE, notice.encode())
         return entry

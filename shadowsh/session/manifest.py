@@ -25,6 +25,9 @@ def read_manifest(path: str) -> dict[str, Any]:
                 "upgrade shadowsh",
             )
         texts = {key: manifest[key] for key in ("project", "session", "backend")}
+        texts["linked"] = manifest.get("linked") or ""
+        if not isinstance(manifest.get("staged", 0) + manifest.get("last_entry", 0), int | float):
+            raise TypeError
         if not all(isinstance(text, str) and "\0" not in text for text in texts.values()):
             raise TypeError
     except (ValueError, LookupError, TypeError, RecursionError):

@@ -89,6 +89,18 @@ def test_a_full_project_disk_changes_nothing_and_loses_nothing(box):
     assert_cause_and_hint(result, "No space left")
 
 
+def test_a_rollback_onto_a_full_disk_changes_nothing(box):
+    result = on_small_disks(
+        box,
+        f"""seq 100000 > a; echo old > b; shadowsh -c 'rm a; echo new > b'; shadow apply --all -y
+        {FILL.format(".")}
+        shadow apply --rollback; echo $?; cat b; ls -A
+        rm filler; shadow apply --rollback > /dev/null; wc -l < a; cat b""",
+    )
+    assert result.stdout == "applied 2 changes\n1\nnew\nb\nfiller\n100000\nold\n"
+    assert_cause_and_hint(result, "No space left")
+
+
 def test_a_full_state_disk_is_named_and_a_command_can_free_it(box):
     result = on_small_disks(
         box,

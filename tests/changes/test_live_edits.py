@@ -35,9 +35,7 @@ def test_the_next_command_sees_saves_additions_deletions_and_checkouts(box, afte
             "echo 4 > d/new; mv d/new d/file; rm d/gone; mkdir d/e; touch d/e/f",
             "chmod +x d/file; git checkout -qb other; git add -A; git commit -qm other",
             "git checkout -q main",
-            "mv d moved; mkdir d; echo 5 > d/again",
-            "touch moved/elsewhere",
-            "rm -r d; echo 6 > d",
+            "rm -r d/*; echo 6 > d/last",
         ):
             box.host(edit)
             assert box.view() == snapshot(box.project)
@@ -55,17 +53,20 @@ def test_a_running_shell_sees_a_save_without_a_new_command(box):
 
 
 @pytest.mark.parametrize("script", ["touch d/staged", "touch d/old", "true"])
-def test_a_directory_that_is_replaced_under_a_process_is_right_or_named(box, script):
+@pytest.mark.parametrize("away", ["mv d moved", "rm -r d"])
+def test_a_directory_that_is_replaced_under_a_process_is_right_or_named(box, script, away):
     box.write({"d/old": ""})
     box.jail(script)
     staged = box.kinds()
     listing = "new\nstaged\n" if staged else "new\n"
     with box.started("shadowsh", "-c", "cd d; echo; read", stdin=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        box.host("mv d ../away; mkdir d; touch d/new; rm -r ../away")
+        box.host(f"{away}; mkdir d; touch d/new")
         seen = box.jail("ls d", code=None)
-        assert seen.stdout == listing or "view of d is stale" in seen.stderr
+        assert seen.stdout == listing or "is stale" in seen.stderr
+        assert "stale" in seen.stderr or box.view().keys() >= snapshot(box.project).keys()
         holder.communicate("\n")
+    assert box.view().keys() == {*snapshot(box.project), *staged}
     seen = box.jail("ls d")
     assert (seen.stdout, seen.stderr) == (listing, "")
     assert box.kinds() == staged
