@@ -58,8 +58,9 @@ class CommandLog:
         self._running: set[Logged] = set()
         self._ended: deque[Logged] = deque()
 
-    def begin(self, command: bytes) -> Logged:
-        """Call `Staging.sync` first."""
+    def begin(self, command: bytes, *, is_shell: bool = False) -> Logged:
+        """Call `Staging.sync` first. A shell runs commands that we do not hear of."""
+        self._staging.recorder.edited_meanwhile = None if is_shell else {}
         self.log_strays()
         entry = Logged(Details(time.time(), command[:LONGEST_COMMAND]))
         self._running.add(entry)
@@ -78,6 +79,7 @@ class CommandLog:
             entry = self._ended.popleft()
             self._running.remove(entry)
             self._staging.sync()
+            self._staging.recorder.edited_meanwhile = None
             entry.steps = take_steps(self._staging)
             self._add(entry.details, entry.steps)
 

@@ -16,6 +16,8 @@ from shadowsh.view.watcher import Events, Watcher
 # File times come from a clock that ticks up to this slowly, so an equal stamp that is this
 # recent may hide a second write.
 _TICK = 20_000_000
+# For this long after the person's edit, a command that was already running may not have seen it.
+_RACE_SECONDS = 30
 
 
 class Recorder:
@@ -29,6 +31,8 @@ class Recorder:
         self.upper_watcher = Watcher(backend.upper, is_excluded)
         # The view has followed everything that the host did before this time.
         self.horizon: int = ledger.fact("horizon") or time.time_ns()
+        # When the host last edited each file under the running command, if there is one.
+        self.edited_meanwhile: dict[bytes, float] | None = None
         # Clean paths at which the view may differ from the host.
         self.stale: set[bytes] = set()
         # What the view showed at each path before the jail's latest changes, for the history.
@@ -105,6 +109,9 @@ class Recorder:
                 batch.hidden.update(each for each in below if not self._is_excluded(each))
         shown, was_changed = row.staged, row.changed
         row.staged, row.covers = staged, covers or (row.covers and upper is None)
+        if batch.events is not None and self.edited_meanwhile and not is_untouched(shown, staged):
+            edited = self.edited_meanwhile.get(path)
+            row.base_unknown |= edited is not None and time.monotonic() - edited < _RACE_SECONDS
         self._judge(path, row, host)
         if staged and shown and shown.content and staged.stamp == shown.stamp:
             self._upper.identify(path, staged)  # an idle event, or a second write within one tick

@@ -122,7 +122,7 @@ class Staging:
         recorder.record(everything=thorough)
         events = recorder.host_watcher.take()
         has_news = bool(
-            events or recorder.stale or ((thorough or retry) and self._refresher.failed)
+            events or recorder.stale or ((thorough or retry) and self._refresher.repairer.failed)
         )
         if has_news:
             self._refresher.refresh(
@@ -151,7 +151,7 @@ class Staging:
     @property
     def unrepaired(self) -> set[bytes]:
         """Paths at which the view could not be made to show the host."""
-        return self._refresher.failed
+        return self._refresher.repairer.failed
 
     def _write(self) -> None:
         self.ledger.write()

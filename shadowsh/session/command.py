@@ -71,10 +71,10 @@ class Command:
         with self._workspace.turn() as staging:
             staging.sync(retry=True)
             stale = sorted(staging.unrepaired)
-            is_logged = not self._request.flags & requests.LOGS_ITSELF
-            entry = (
-                self._workspace.commands.begin(self._request.command_line()) if is_logged else None
-            )
+            request, entry = self._request, None
+            if not request.flags & requests.LOGS_ITSELF:
+                commands = self._workspace.commands
+                entry = commands.begin(request.command_line(), is_shell=request.has_only_options)
         if stale:
             notice = (
                 f"the jail's view of {name_some(stale)} is stale, since a process there holds a "

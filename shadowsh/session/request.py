@@ -75,6 +75,11 @@ class Request:
         )
         return b"".join([_LENGTH.pack(len(field)) + field for field in fields])
 
+    @property
+    def has_only_options(self) -> bool:
+        """Then it most likely takes its commands from its input."""
+        return all(word.startswith(b"-") for word in split_strings(self.argv)[1:])
+
     def command_line(self) -> bytes:
         """As a person would recognise it."""
         words = split_strings(self.argv)

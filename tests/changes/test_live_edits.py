@@ -141,6 +141,29 @@ def test_a_save_that_races_the_jails_write_is_never_reverted(box):
         box.shadow("discard")
 
 
+@pytest.mark.parametrize("earlier", ["true", "echo staged >> file"])
+def test_a_command_that_writes_back_what_it_read_before_a_save_reverts_nothing(box, earlier):
+    box.write({"file": "top\n-\n-\n"})
+    box.jail(earlier)
+    script = 'old=$(cat file); echo; read; echo "$old" jail > file'
+    with box.started("shadowsh", "-c", script, stdin=subprocess.PIPE) as command:
+        command.stdout.readline()
+        box.host("sed -i s/top/mine/ file; shadow status")
+        command.communicate("\n")
+    box.apply(code=3)
+
+
+def test_a_lasting_shell_can_build_on_a_save(box):
+    box.write({"file": "old\n"})
+    with box.started("shadowsh", stdin=subprocess.PIPE) as shell:
+        print("echo", file=shell.stdin, flush=True)
+        shell.stdout.readline()
+        box.host("echo mine > file; shadow status")
+        shell.communicate("sed -i s/mine/ours/ file\n")
+    box.apply()
+    assert box.read("file") == "ours\n"
+
+
 def test_a_directory_can_be_renamed(box):
     box.write({"d/e/file": "1", "d/other": "2", "x/y": "3"})
     box.commit_all()
