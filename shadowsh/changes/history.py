@@ -81,6 +81,9 @@ class History:
             ::-1
         ]
 
+    def last_id(self) -> int:
+        return int(self._database.execute("SELECT max(id) FROM operations").fetchone()[0] or 0)
+
     def forget_before(self, time: float) -> bool:
         """Returns whether there was anything to forget."""
         last_old = 0

@@ -4,7 +4,6 @@ A remount does that for most paths. It cannot for those that a process holds, or
 an opaque directory or a clean copy hides. They are repaired by writing through the view.
 """
 
-import itertools
 import sqlite3
 import time
 from collections.abc import Callable
@@ -102,14 +101,14 @@ class Refresher:
         """A directory that a process holds goes on showing the one that the host has replaced.
         Remove it through the view, if the kernel lets us. Returns the paths to make again."""
         evicted: set[bytes] = set()
+        opaque = {ROOT: False}
         found = zip(paths, self._host.entries(paths), self._view.entries(paths), strict=True)
         for path, host, view in found if self._backend.shows_host else ():
             if not (host and view and is_directory(host) and is_directory(view)):
                 continue
             if path in (ROOT, GRAFT) or not (host.inode ^ view.inode) & _INODE_BITS:
                 continue
-            upward = itertools.chain([path], ancestors(path))
-            if path in evicted or any(map(self._backend.is_opaque, upward)):
+            if path in evicted or self._is_in_opaque(path, opaque):
                 continue
             below = {path, *self._view.tree.descendants(path), *self._ledger.below(path)}
             if self._ledger.changed.isdisjoint(below) and not any(map(self._is_excluded, below)):
@@ -119,6 +118,16 @@ class Refresher:
                 self.repairer.failed.add(path)
         self._recorder.stale -= evicted
         return evicted
+
+    def _is_in_opaque(self, directory: bytes, known: dict[bytes, bool]) -> bool:
+        unknown = []
+        while directory not in known:
+            unknown.append(directory)
+            directory = split(directory)[0]
+        found = known[directory]
+        for each in reversed(unknown):
+            found = known[each] = found or self._backend.is_opaque(each)
+        return found
 
     def _merge(self, moved: dict[bytes, Entry | None]) -> None:
         """Where both sides have edited a file, the view gets both edits, on the new base."""

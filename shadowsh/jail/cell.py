@@ -31,6 +31,7 @@ _BUILDER_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONUSERBASE")
 class Cell:
     def __init__(self, spec: CellSpec, before_rename: BeforeRename) -> None:
         self._lock = threading.Lock()
+        self._is_closed = False
         with ExitStack() as stack:
             self._channel, theirs = socket.socketpair()
             stack.enter_context(self._channel)
@@ -75,7 +76,9 @@ class Cell:
 
     def close(self) -> None:
         with self._lock:
-            self._resources.close()
+            self._is_closed = True
+            resources = self._resources.pop_all()
+        resources.close()  # unlocked, since it waits for threads that may be asking about us
 
     def is_alive(self) -> bool:
         return os.waitid(os.P_PIDFD, self._init, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
@@ -107,14 +110,12 @@ class Cell:
 
     def has_file_watchers(self) -> bool:
         with self._lock:
-            found = (
-                processes.descendants(self._proc, _INIT_PID) if self._channel.fileno() >= 0 else []
-            )
+            found = [] if self._is_closed else processes.descendants(self._proc, _INIT_PID)
             return any(processes.watches_files(self._proc, pid) for pid in found)
 
     def _signal_all(self, under: int, number: int) -> bool:
         with self._lock:
-            if self._channel.fileno() < 0:
+            if self._is_closed:
                 return False
             found = processes.descendants(self._proc, under)
             for pid in found:

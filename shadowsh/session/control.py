@@ -75,7 +75,12 @@ class Verbs:
     def count(self) -> Reply:
         self._staging.sync()
         ledger = self._staging.ledger
-        return {"staged": len(ledger.changed), "generation": ledger.generation, "pid": os.getpid()}
+        return {
+            "staged": len(ledger.changed),
+            "generation": ledger.generation,
+            "last_id": self._staging.history.last_id(),
+            "pid": os.getpid(),
+        }
 
     def status(self) -> Reply:
         changes = describe.describe(self._staging, self._changes(None))

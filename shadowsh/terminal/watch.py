@@ -42,6 +42,7 @@ class Watch:
         self._has_keys = os.isatty(0) and os.isatty(1)
         self._overview: dict[str, Any] = {"generation": -1}
         self._next_overview = 0.0
+        self._entries: list[dict[str, Any]] = []
         self._drawn = ""
         self._on_screen: deque[tuple[float, int]] = deque(maxlen=4)  # since when, and which
         self._report = ""
@@ -70,7 +71,8 @@ class Watch:
                 print("\x1b[?1049l" * is_full_screen, end="", flush=True)
 
     def _update(self) -> None:
-        generation = self._control.call("count")["generation"]
+        pulse = self._control.call("count")
+        generation = pulse["generation"]
         started = time.monotonic()
         if generation != self._overview["generation"] and started >= self._next_overview:
             self._overview = self._control.call("overview")
@@ -78,8 +80,10 @@ class Watch:
             # Commands wait while we look, so look less often when that is slow.
             self._next_overview = now + 4 * (now - started)
             self._on_screen.append((now if self._on_screen else 0.0, self._overview["shown"]))
-        entries = self._control.call("log", count=_RECENT_COMMANDS, changes=False)["entries"]
-        if (screen := self._render(entries)) != self._drawn:
+        if pulse["last_id"] != (self._entries[-1]["id"] if self._entries else 0):
+            log = self._control.call("log", count=_RECENT_COMMANDS, changes=False)
+            self._entries = log["entries"]
+        if (screen := self._render(self._entries)) != self._drawn:
             self._drawn = screen
             print(
                 "\x1b[H\x1b[J" if style.is_capable(1) else "\n", screen, sep="", end="", flush=True
