@@ -13,7 +13,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SOURCES = {
-    "shadowsh": ["shadowsh.c", "locate.c", "inherit.c", "program.c", "wire.c"],
+    "shadowsh": ["shadowsh.c", "locate.c", "rings.c", "inherit.c", "program.c", "wire.c"],
     "shadowsh-init": ["init.c", "inherit.c", "program.c", "wire.c"],
 }
 FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-fstack-protector-strong", "-s"]

@@ -3,6 +3,8 @@
 import os
 import sys
 
+AGENT_DIRECTORY = "/run/shadowsh/agent"  # in an agent's cell; it holds the way to the supervisor
+
 
 def home() -> str:
     value = os.environ.get("HOME", "")
@@ -25,6 +27,10 @@ def xdg_directory(variable: str, default: str) -> str:
 
 def state_directory() -> str:
     return os.path.join(xdg_directory("XDG_STATE_HOME", ".local/state"), "shadowsh")
+
+
+def shims_directory() -> str:
+    return os.path.join(state_directory(), "shims")
 
 
 def config_file() -> str:

@@ -8,6 +8,7 @@ class Kind:
     CALL = 2  # first the version and the project; then JSON: a verb and its arguments
     STOP = 3  # the one frame that every version understands
     SIGNAL = 4
+    WHERE = 5  # a request from an agent's cell, to which the answer is ACCEPTED or STAY
     ACCEPTED = 10  # sent before anything is done, so that until then a client may try again
     EXITED = 11  # a wait status
     STOPPED = 12  # a signal
@@ -19,6 +20,7 @@ class Kind:
     HELD = 18  # as FAILED, for a conflict
     REPLY = 19  # JSON
     PROGRESS = 20  # two numbers: done, and in all
+    STAY = 21  # run the real shell in the agent's cell; with a variable to set, or nothing
 
 
 def encode_error(error: ShadowError) -> bytes:

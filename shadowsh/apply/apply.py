@@ -8,6 +8,7 @@ from shadowsh.apply import journal
 from shadowsh.apply.keeprefs import keep_overridden_commits
 from shadowsh.apply.plan import Plan
 from shadowsh.apply.transition import Progress
+from shadowsh.apply.unmask import unmask
 from shadowsh.changes.entry import Entry, is_directory, is_file, known_equal
 from shadowsh.changes.history import Operation, State, Step
 from shadowsh.changes.ledger import Row
@@ -53,19 +54,20 @@ def apply_steps(staging: Staging, steps: list[Step], progress: Progress) -> Oper
 
     def commit(operation: Operation) -> None:
         written = journal.as_written(staging, operation.steps)
-        for step, base in zip(steps, written, strict=True):
+        for step, real, base in zip(steps, operation.steps, written, strict=True):
             row = ledger.rows.get(step.path)
             if row is None:
                 continue
             if not known_equal(step.after, row.staged):
+                base = real.shown or base
                 ledger.put(step.path, Row(base, row.staged, changed=True, covers=row.covers))
             elif known_equal(base, step.after):
                 ledger.put(step.path, Row(base, row.staged, covers=row.covers))
             else:
-                staging.unstage(step.path)  # the view is to lose the setuid bit too
+                staging.unstage(step.path)  # the view is to lose the setuid bit, or get a new mask
         staging.history.set_state(operation.id, State.DONE)
 
     stripped = [Step(s.path, s.before, _without_privilege(s.after), s.conflict) for s in steps]
-    operation = journal.write_project(staging, "apply", stripped, commit, progress)
+    operation = journal.write_project(staging, "apply", unmask(staging, stripped), commit, progress)
     staging.sync()
     return operation

@@ -21,7 +21,8 @@ def write_project(
     """`commit` updates the ledger and the operation's state, inside the commit point."""
     afters = write.with_current_times([step.after for step in steps])
     steps = [
-        Step(s.path, s.before, after, s.conflict) for s, after in zip(steps, afters, strict=True)
+        Step(s.path, s.before, after, s.conflict, s.shown)
+        for s, after in zip(steps, afters, strict=True)
     ]
     with staging.transaction():
         details = Details(time.time(), reverts=reverts)
@@ -45,7 +46,7 @@ def abandon(staging: Staging, operation: Operation) -> None:
 
 def as_written(staging: Staging, steps: list[Step]) -> list[Entry | None]:
     """The project's entries after the steps, with their digests, to save reading them again."""
-    found = staging.host.entries([step.path for step in steps])
+    found = staging.real.entries([step.path for step in steps])
     for number, (step, entry) in enumerate(zip(steps, found, strict=True)):
         after = step.after
         if after and entry and is_file(after):

@@ -7,6 +7,7 @@ from shadowsh.changes import listing
 from shadowsh.changes.entry import is_directory, known_equal
 from shadowsh.changes.ledger import Row
 from shadowsh.changes.listing import Change
+from shadowsh.changes.risk import TRACKS_A_SECRET
 from shadowsh.changes.staging import Staging
 from shadowsh.linux.tree import all_above, ancestors
 
@@ -94,6 +95,9 @@ def plan_apply(staging: Staging, selection: Selection, *, include_sensitive: boo
         lost = [c for c in changes if _has_moved(staging, c) and not staging.store.has(c.staged)]
         moved = chosen & _with_the_rest(changes, lost)
     held = {path for path in chosen if by_path[path].sensitive and not include_sensitive}
+    # Its commits may hold the redacted copy too, so the whole repository waits.
+    waiting = {by_path[p].repository for p in held if TRACKS_A_SECRET in by_path[p].sensitive}
+    held |= {path for path in chosen if waiting and by_path[path].repository in waiting}
     possible = _possible(by_path, chosen - moved - held)
     held = chosen - moved - possible if held else held
     return Plan(*([c for c in changes if c.path in paths] for paths in (possible, held, moved)))

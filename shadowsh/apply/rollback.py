@@ -27,7 +27,7 @@ def plan_rollback(staging: Staging) -> Rollback | None:
     if applied is None:
         return None
     staging.sync(thorough=True)
-    host = staging.host
+    host = staging.real
     found = host.entries([step.path for step in applied.steps])
     steps: dict[bytes, Step] = {}
     edited = []
@@ -43,7 +43,9 @@ def plan_rollback(staging: Staging) -> Rollback | None:
             # A directory that the apply made can stay for what has been put in it since.
             edited += later if step.before else []
             continue
-        steps[path] = Step(path, staging.store.capture(host, path, now), step.before, step.conflict)
+        now = staging.store.capture(host, path, now)
+        shown = step.shown or (now if staging.host.mask_at(path) else None)
+        steps[path] = Step(path, now, step.before, step.conflict, shown)
     for path, step in steps.items():
         parent = split(path)[0]
         stands = steps[parent].after if parent in steps else host.entry(parent)
@@ -63,14 +65,20 @@ def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Opera
 
     def commit(operation: Operation) -> None:
         written = journal.as_written(staging, operation.steps)
+        masked_paths = set()
         for step, base in zip(operation.steps, written, strict=True):
-            # Where the view has its own copy, it goes on showing that, and so that is staged.
-            if row := ledger.rows.get(step.path):
+            if (masked := staging.host.entry(step.path)) and step.path in staging.host.masks:
+                base = staging.store.capture(staging.host, step.path, masked)
+            row = ledger.rows.get(step.path)
+            if step.shown and not (row and row.changed):  # the view has only a mask of it
+                staging.unstage(step.path)
+                masked_paths.add(step.path)
+            elif row:  # the view goes on showing its own copy, and so that is staged
                 is_conflict = step.conflict or row.base_unknown
                 ledger.put(step.path, Row(base, row.staged, True, is_conflict, row.covers))
             elif any((r := ledger.rows.get(above)) and r.covers for above in ancestors(step.path)):
                 ledger.put(step.path, Row(base, None, True, step.conflict))
-        passed = (step.path for step in operation.steps if step.path not in ledger.rows)
+        passed = masked_paths | {s.path for s in operation.steps if s.path not in ledger.rows}
         ledger.write_fact("to_restage", b"\0".join(passed))
         staging.history.set_state(rollback.applied.id, State.REVERTED)
         staging.history.set_state(operation.id, State.RESTAGING if operation.steps else State.DONE)
@@ -88,6 +96,7 @@ def finish_rollback(staging: Staging, operation: Operation) -> None:
     passed = set(staging.ledger.fact("to_restage").split(b"\0"))
     staging.recorder.examine(step.path for step in operation.steps if step.path not in passed)
     staging.sync()
-    write_view(staging, [step.reversed() for step in operation.steps if step.path in passed])
+    steps = (step for step in operation.steps if step.path in passed)
+    write_view(staging, [Step(s.path, s.after, s.shown or s.before, s.conflict) for s in steps])
     with staging.transaction():
         staging.history.set_state(operation.id, State.DONE)

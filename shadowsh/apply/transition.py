@@ -37,7 +37,7 @@ class Transition:
 
     def __init__(self, staging: Staging, operation: Operation) -> None:
         self._staging = staging
-        self._tree = staging.host.tree
+        self._tree = staging.real.tree
         self._steps = operation.steps
         self._prefix = write.TEMPORARY_PREFIX + b"%x-" % int(operation.details.time * 1e6)
         self._new_directories = {
@@ -106,7 +106,7 @@ class Transition:
         if is_untouched(expected, found):
             return
         # Replacing one hard link changes the ctime of the others.
-        host = self._staging.host
+        host = self._staging.real
         if not equal(step.path, (host, expected), (host, host.entry(step.path))):
             raise ShadowError(
                 f"{quote(step.path)} changed in the project meanwhile, so nothing was changed",
@@ -116,7 +116,7 @@ class Transition:
 
     def revert(self) -> None:
         """Safe to repeat. What someone has edited since is left as it is."""
-        host = self._staging.host
+        host = self._staging.real
         for temporary in self._leftovers():
             self._tree.remove(temporary)
 
@@ -143,7 +143,7 @@ class Transition:
         if not is_directory(step.after):
             return is_ours(step)
         # Its mode may not have been set yet.
-        return is_directory(self._staging.host.entry(step.path)) and not self._tree.names(step.path)
+        return is_directory(self._staging.real.entry(step.path)) and not self._tree.names(step.path)
 
     def _leftovers(self) -> list[bytes]:
         """The temporary files of `perform`, and of a revert that was interrupted too."""

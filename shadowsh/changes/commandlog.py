@@ -1,18 +1,23 @@
 """Telling which command made which changes."""
 
 import sqlite3
+import threading
 import time
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 
+from shadowsh.blocks import Block
 from shadowsh.changes.entry import is_file, known_equal
 from shadowsh.changes.history import Details, State, Step
+from shadowsh.changes.homewrites import HomeWrites
 from shadowsh.changes.ignore import IgnoreRules
 from shadowsh.changes.staging import Staging
 from shadowsh.changes.store import Budget
 from shadowsh.linux.tree import tree_order
 
 LONGEST_COMMAND = 8192
+_MOST_BLOCKS = 20
 
 
 def take_steps(staging: Staging) -> list[Step]:
@@ -48,21 +53,37 @@ class Logged:
     def __init__(self, details: Details) -> None:
         self.details = details
         self.steps: list[Step] = []
+        self.cell: object = None  # where it runs; None for a line of an interactive shell
+        self.keeper: int | None = None  # None for every process of the cell
+        self.within: list[Logged] = []  # for an agent: the entries made while it ran
+
+    def owns(self, cell: object, keeper: int) -> bool:
+        return cell is self.cell and (self.keeper in (None, keeper) or not keeper)
 
 
 class CommandLog:
-    """Only `end` may be called without the session's lock."""
+    """Only `end`, `note` and `claim` may be called without the session's lock."""
 
     def __init__(self, staging: Staging) -> None:
         self._staging = staging
+        self._home = HomeWrites(f"{staging.directory}/home")
         self._running: set[Logged] = set()
+        self._agents: list[Logged] = []
         self._ended: deque[Logged] = deque()
+        self._blocks_lock = threading.Lock()
+        self._blocks: dict[tuple[Block, object, int], None] = {}
+        self.recent_blocks: deque[Block] = deque(maxlen=_MOST_BLOCKS)
 
-    def begin(self, command: bytes, *, is_shell: bool = False) -> Logged:
-        """Call `Staging.sync` first. A shell runs commands that we do not hear of."""
-        self._staging.recorder.edited_meanwhile = None if is_shell else {}
+    def begin(self, details: Details, *, is_shell: bool = False, is_agent: bool = False) -> Logged:
+        """Call `Staging.sync` first. A shell runs commands that we do not hear of. An agent's
+        commands have entries of their own, and what changes between them is its own doing."""
+        self._staging.recorder.edited_meanwhile = None if is_shell or is_agent else {}
         self.log_strays()
-        entry = Logged(Details(time.time(), command[:LONGEST_COMMAND]))
+        details.command = details.command and details.command[:LONGEST_COMMAND]
+        entry = Logged(details)
+        if is_agent:
+            self._agents.append(entry)
+            return entry
         self._running.add(entry)
         if len(self._running) > 1:
             for each in self._running:
@@ -74,30 +95,82 @@ class CommandLog:
         entry.details.exit_code = exit_code
         self._ended.append(entry)
 
+    def note(self, block: Block, cell: object, keeper: int) -> None:
+        """`keeper` is 0 if it is not known."""
+        with self._blocks_lock:
+            if len(self._blocks) >= 10 * _MOST_BLOCKS:
+                del self._blocks[next(iter(self._blocks))]
+            self._blocks[block, cell, keeper] = None
+            if block in self.recent_blocks:
+                self.recent_blocks.remove(block)
+            self.recent_blocks.append(block)
+
+    def forget_blocks(self, hosts: list[str]) -> None:
+        """From the recent ones, since they have been allowed."""
+        with self._blocks_lock:
+            for block in list(self.recent_blocks):
+                if block.host in hosts or block.host.rpartition(":")[0] in hosts:
+                    self.recent_blocks.remove(block)
+
+    def claim(self, entry: Logged) -> None:
+        """Give it the blocks that it met. One with no cell gets those that are nobody's."""
+        if not self._blocks:
+            return
+        others = [*self._running.copy(), *self._agents] if entry.cell is None else []
+        with self._blocks_lock:
+            for block, cell, keeper in list(self._blocks):
+                is_free = entry.cell is None and not any(o.owns(cell, keeper) for o in others)
+                if is_free or entry.owns(cell, keeper):
+                    del self._blocks[block, cell, keeper]
+                    blocked = entry.details.blocked
+                    if block not in blocked and len(blocked) < _MOST_BLOCKS:
+                        blocked.append(block)
+
     def settle(self) -> None:
         while self._ended:
             entry = self._ended.popleft()
-            self._running.remove(entry)
+            self.claim(entry)
+            (self._agents if entry in self._agents else self._running).remove(entry)
             self._staging.sync()
             self._staging.recorder.edited_meanwhile = None
             entry.steps = take_steps(self._staging)
-            self._add(entry.details, entry.steps)
+            entry.details.home = self._home.take()
+            self._add(entry)
 
-    def log_strays(self) -> list[Step]:
-        """Changes made while no command ran are a background job's."""
-        if steps := [] if self._running else take_steps(self._staging):
-            self._add(Details(time.time()), steps)
-        return steps
+    def log_strays(self) -> list[Logged]:
+        """What happened while no command ran is an agent's doing, or a background job's."""
+        if self._running:
+            return []
+        self._home.take()  # it may be our own preparation of a cell
+        entry = self._unannounced(self._agents)
+        self.claim(entry)
+        entry.steps = take_steps(self._staging)
+        if not (entry.steps or entry.details.blocked):
+            return []
+        self._add(entry)
+        return [entry]
 
     def checkpoint(self) -> None:
         """Before an undo. A shell or an agent that is one long command gets an entry for what it
         has done so far."""
         self._staging.sync(thorough=True)
-        if steps := take_steps(self._staging):
-            running = min(self._running, key=lambda each: each.details.time, default=None)
-            self._add(running.details if running else Details(time.time()), steps)
+        entry = self._unannounced(self._running or self._agents)
+        entry.steps = take_steps(self._staging)
+        if entry.steps:
+            self._add(entry)
 
-    def _add(self, details: Details, steps: list[Step]) -> None:
+    def _unannounced(self, suspects: Iterable[Logged]) -> Logged:
+        first = min((each.details for each in suspects), key=lambda each: each.time, default=None)
+        if first is None:
+            return Logged(Details(time.time()))
+        return Logged(
+            Details(time.time(), first.command, overlapped=first.overlapped, agent=first.agent)
+        )
+
+    def _add(self, entry: Logged) -> None:
+        if entry.steps or entry.details.blocked or entry.details.home:
+            for agent in self._agents:
+                agent.within.append(entry)
         with suppress(sqlite3.OperationalError):  # a full disk must not stop commands
-            self._staging.history.add("command", State.DONE, details, steps)
+            self._staging.history.add("command", State.DONE, entry.details, entry.steps)
         self._staging.save()

@@ -1,8 +1,12 @@
 """Changes in the form that `status --json` gives them."""
 
+import os
 from collections import defaultdict
 from typing import Any
 
+import msgspec
+
+from shadowsh.changes.commandlog import Logged, combined
 from shadowsh.changes.gitplaces import inner_path
 from shadowsh.changes.gitstory import Sides, Story
 from shadowsh.changes.history import Step
@@ -86,3 +90,15 @@ def _describe(staging: Staging, change: Change, rules: IgnoreRules) -> Described
     elif host and staged and host.permissions != staged.permissions:
         item["old_mode"], item["mode"] = f"{host.permissions:04o}", f"{staged.permissions:04o}"
     return item
+
+
+def describe_effects(staging: Staging, entries: list[Logged]) -> dict[str, Any]:
+    """What some commands did between them."""
+    steps = combined([step for entry in entries for step in entry.steps])
+    blocked = dict.fromkeys(block for entry in entries for block in entry.details.blocked)
+    home = dict.fromkeys(path for entry in entries for path in entry.details.home)
+    return {
+        "changes": describe_steps(staging, steps) if steps else [],
+        "blocked": msgspec.to_builtins(list(blocked)),
+        "home": [os.fsdecode(path) for path in home],
+    }

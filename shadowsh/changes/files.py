@@ -32,6 +32,14 @@ class Files:
                 return None
         return entry
 
+    def stand_in(self, path: bytes) -> bytes | None:
+        """The bytes that a file reads as, if they are not its own."""
+        return None
+
+    def read(self, path: bytes, limit: int) -> bytes | None:
+        text = self.stand_in(path)
+        return self.tree.read(path, limit) if text is None else text[:limit]
+
     def identify(self, path: bytes, entry: Entry) -> None:
         """Give a file's entry its digest, if the file is still that one."""
         if entry.content:

@@ -51,7 +51,7 @@ class Story:
             return b""
         if staging.store.has(entry):
             return staging.store.read(entry)
-        return (staging.upper if side else staging.host).tree.read(path, _LARGEST_FILE) or b""
+        return (staging.upper if side else staging.host).read(path, _LARGEST_FILE) or b""
 
     def events(self) -> Iterator[Event]:
         old_head, new_head = self._files.get(b"HEAD", (True, True))

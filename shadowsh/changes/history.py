@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from shadowsh.blocks import Block
 from shadowsh.changes.entry import Entry
 
 
@@ -17,6 +18,7 @@ class Step(msgspec.Struct, array_like=True, gc=False):
     before: Entry | None
     after: Entry | None
     conflict: bool = False  # staging it again must bring the conflict back
+    shown: Entry | None = None  # what the view had, where the project got a secret's real bytes
 
     def reversed(self) -> "Step":
         return Step(self.path, self.after, self.before, self.conflict)
@@ -35,6 +37,10 @@ class Details(msgspec.Struct, omit_defaults=True):
     exit_code: int | None = None
     reverts: int | None = None
     overlapped: bool = False  # another command ran meanwhile, and may have made some steps
+    blocked: list[Block] = []
+    home: list[bytes] = []  # what it wrote in the jail's home
+    agent: str | None = None
+    is_housekeeping: bool = False  # the agent ran it for itself, and not for its model
 
 
 class Operation(NamedTuple):

@@ -51,6 +51,8 @@ def _is_in_patch(change: Change) -> bool:
 def _read(files: Files, path: bytes, entry: Entry | None) -> bytes:
     if entry is None or not is_file(entry):
         return entry.content if entry else b""
+    if (text := files.stand_in(path)) is not None:
+        return text
     with open(files.tree.open_regular(path), "rb") as file:
         return file.read(LARGEST)
 

@@ -22,10 +22,15 @@ _RACE_SECONDS = 30
 
 class Recorder:
     def __init__(
-        self, backend: Backend, ledger: Ledger, store: Store, is_excluded: Callable[[bytes], bool]
+        self,
+        backend: Backend,
+        host: Files,
+        ledger: Ledger,
+        store: Store,
+        is_excluded: Callable[[bytes], bool],
     ) -> None:
         self._backend, self._ledger, self._store = backend, ledger, store
-        self._host, self._upper = Files(backend.host), Files(backend.upper)
+        self._host, self._upper = host, Files(backend.upper)
         self._is_excluded = is_excluded
         self.host_watcher = Watcher(backend.host, is_excluded)
         self.upper_watcher = Watcher(backend.upper, is_excluded)

@@ -36,16 +36,17 @@ class Refresher:
     def __init__(
         self,
         backend: Backend,
+        host: Files,
         ledger: Ledger,
         store: Store,
         recorder: Recorder,
         is_excluded: Callable[[bytes], bool],
     ) -> None:
         self._backend, self._ledger, self._recorder = backend, ledger, recorder
-        self._host, self._upper = Files(backend.host), Files(backend.upper)
+        self._host, self._upper = host, Files(backend.upper)
         self._view = Files(backend.view)
         self._store, self._is_excluded = store, is_excluded
-        self.repairer = Repairer(backend, ledger, recorder)
+        self.repairer = Repairer(backend, host, ledger, recorder)
 
     def refresh(self, events: Events, since: int, *, announce: bool) -> None:
         """`since` is the time from which events may have been lost. A file watcher in the jail

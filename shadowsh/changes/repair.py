@@ -18,9 +18,9 @@ from shadowsh.view.watcher import Events
 
 
 class Repairer:
-    def __init__(self, backend: Backend, ledger: Ledger, recorder: Recorder) -> None:
+    def __init__(self, backend: Backend, host: Files, ledger: Ledger, recorder: Recorder) -> None:
         self._backend, self._ledger, self._recorder = backend, ledger, recorder
-        self._host, self._upper = Files(backend.host), Files(backend.upper)
+        self._host, self._upper = host, Files(backend.upper)
         self._view = Files(backend.view)
         self._in_place: set[bytes] = set()  # files that the host wrote without replacing them
         self.failed: set[bytes] = set()  # tried again at the next refresh

@@ -19,5 +19,5 @@ def collect_garbage(staging: Staging, keep_days: float, *, only_if_due: bool = F
         if row.changed:
             needed += row.base, row.staged
     for operation in history.last(None):
-        needed += (side for step in operation.steps for side in (step.before, step.after))
+        needed += (side for s in operation.steps for side in (s.before, s.after, s.shown))
     staging.store.keep_only({entry.content for entry in needed if entry})

@@ -6,11 +6,11 @@ import sys
 from functools import cached_property
 
 from shadowsh import places
-from shadowsh.changes import gitconfig
+from shadowsh.changes import gitconfig, gitindex, masks, redact
 from shadowsh.changes.entry import Entry, is_directory, is_file
 from shadowsh.changes.gitplaces import GitPlaces, inner_path
 from shadowsh.changes.staging import Staging
-from shadowsh.linux.tree import GRAFT, is_under, join, split
+from shadowsh.linux.tree import GRAFT, ROOT, ancestors, is_under, join, split
 from shadowsh.quoting import quote
 
 # Each pattern matches the end of a path, at any depth, and all that lies below a match.
@@ -20,6 +20,8 @@ SENSITIVE = {
     r"\.claude/(settings(\.local)?\.json|hooks)|\.codex/(config\.toml|hooks\.json|rules)"
     r"|\.gemini/(settings\.json|\.env)|\.cursor/(hooks\.json|cli\.json|environment\.json)"
     r"|opencode\.jsonc?|\.opencode/(plugins?|tools?)|\.aider\.conf\.yml|\.clinerules/hooks"
+    r"|\.(codex|gemini|cursor|cline)/hooks|\.(claude|gemini)/agents|\.gemini/policies|\.cline/plugins"
+    r"|\.opencode/package\.json|\.roo/tools|\.aider\.model\.settings\.yml"
     r"|\.openhands/(setup\.sh|pre-commit\.sh|hooks\.json)": "can make an agent run commands",
     r"\.vscode/(tasks|launch|settings)\.json|[^/]*\.code-workspace|\.zed/(tasks|settings)\.json"
     r"|\.idea/(workspace\.xml|runConfigurations|watcherTasks\.xml)|\.devcontainer(\.json)?"
@@ -30,8 +32,9 @@ SENSITIVE = {
     ),
     r"\.pre-commit-config\.yaml|\.?lefthook(-local)?\.yml|\.husky": "is run by git hooks",
 }
+TRACKS_A_SECRET = "makes git track the masked secret"
 _HOLDS_SETTINGS = re.compile(
-    rb"\.(claude|codex|gemini|cursor|roo|opencode|clinerules|openhands|vscode|zed|idea)"
+    rb"\.(claude|codex|gemini|cursor|roo|opencode|cline|clinerules|openhands|vscode|zed|idea)"
 )
 _PATTERN = re.compile(
     os.fsencode(
@@ -71,6 +74,8 @@ class RiskAssessor:
         is_plain_directory = all(each is None or is_directory(each) for each in (host, staged))
         around = self._git_places.around(path if is_plain_directory else split(path)[0])
         reason = "" if is_plain_directory else self._reason(path, staged)
+        if not reason and not is_plain_directory:
+            reason = self._secret_reason(path, staged)
         if around and not reason and not is_plain_directory:
             reason = self._git_reason(path, inner_path(path, around[-1]), host, staged)
         return around[0] if around else None, reason
@@ -90,6 +95,41 @@ class RiskAssessor:
             return "is a setting in your home"
         return ""
 
+    def _secret_reason(self, path: bytes, staged: Entry | None) -> str:
+        host = self._staging.host
+        if mask := host.mask_at(path):
+            return "" if mask.kind == "git" else "is a masked secret"
+        if staged is None or not is_file(staged) or not self._mask_sizes:
+            return ""
+        if path.endswith(b"/index") and (tracked := self._tracked_mask(path, staged)):
+            return f"{TRACKS_A_SECRET} {quote(tracked)}"
+        is_suspect = staged.size in self._mask_sizes or host.kind_by_name(path) not in (None, "git")
+        if is_suspect and redact.MARK in (self._staging.upper.read(path, masks.LARGEST) or b""):
+            return "holds the redacted values of a masked secret"
+        return ""
+
+    @cached_property
+    def _mask_sizes(self) -> set[int]:
+        return {len(m.redacted.text) for m in self._staging.host.masks.values() if m.kind != "git"}
+
+    def _tracked_mask(self, index: bytes, staged: Entry) -> bytes | None:
+        """That would lift the mask, and a checkout would put the redacted copy in its place."""
+        around = self._git_places.around(split(index)[0])
+        data = around and self._staging.upper.read(index, min(staged.size, gitindex.LARGEST))
+        if not data:
+            return None
+        entries = gitindex.parse(data)
+        listed = {entry.path for entry in entries or ()}
+        for path in sorted(self._staging.host.masks):
+            inner = [path if top == ROOT else path[len(top) + 1 :] for top in ancestors(path)]
+            is_own = around[-1].rpartition(b"/")[2] == b".git"
+            if is_own:
+                top = split(around[-1])[0]
+                inner = [inner_path(path, top)] if is_under(path, top) else []
+            if any(each in listed or (entries is None and each + b"\0" in data) for each in inner):
+                return path
+        return None
+
     def _git_reason(self, path: bytes, inner: bytes, host: Entry | None, new: Entry | None) -> str:
         staging = self._staging
         if new is not None and not is_file(new):
@@ -99,7 +139,7 @@ class RiskAssessor:
                 return ""  # the whole repository goes
             if max(each.size for each in (host, new) if each) > _LARGEST_GIT_FILE:
                 return "is a git config that is too large to check"
-            old = staging.host.tree.read(path, _LARGEST_GIT_FILE) or b""
+            old = staging.host.read(path, _LARGEST_GIT_FILE) or b""
             text = staging.staged_bytes(path, new) if new else b""
             key = b"" if text is None else gitconfig.dangerous_difference(old, text)
             return "" if key is None else f"changes git's {quote(key) if key else 'config'}"

@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+import msgspec
+
 from shadowsh.changes.database import durably, open_database
 from shadowsh.changes.entry import Entry
 from shadowsh.changes.files import Files
 from shadowsh.changes.history import History
 from shadowsh.changes.ledger import Ledger, Row
+from shadowsh.changes.masks import Fingerprint, MaskedFiles, MaskRules
 from shadowsh.changes.record import Recorder
 from shadowsh.changes.refresh import Refresher
 from shadowsh.changes.store import Store
@@ -20,13 +23,20 @@ from shadowsh.places import is_within
 from shadowsh.view.choose import BACKENDS
 
 _RESCAN_MARGIN = 2_000_000_000  # some file systems keep times to the second
+_SECRETS = msgspec.msgpack.Decoder(list[tuple[Fingerprint, str]])
 
 
 class Staging:
     """Not thread-safe. `hidden` are paths in the project that are never staged or read."""
 
     def __init__(
-        self, project: str, directory: str, hidden: Iterable[str], backend: str, linked: str | None
+        self,
+        project: str,
+        directory: str,
+        hidden: Iterable[str],
+        backend: str,
+        linked: str | None,
+        rules: MaskRules,
     ) -> None:
         self.linked = linked
         self._shown_link = os.path.relpath(linked, project) if linked else None
@@ -40,18 +50,22 @@ class Staging:
         self.history = History(self._database)
         self.store = Store(self._database, directory)
         self.backend = BACKENDS[backend](project, directory, linked)
-        self.host, self.upper = Files(self.backend.host), Files(self.backend.upper)
-        self.recorder = Recorder(self.backend, self.ledger, self.store, self.is_excluded)
+        self.real, self.upper = Files(self.backend.host), Files(self.backend.upper)
+        self.host = MaskedFiles(self.backend.host, project, rules)
+        self.host.known = dict(_SECRETS.decode(self.ledger.fact("secrets") or b"\x90"))
+        self._saved_secrets = dict(self.host.known)
+        self.recorder = Recorder(self.backend, self.host, self.ledger, self.store, self.is_excluded)
 
     def start(self) -> None:
         """Only once no apply is half done, since what it wrote would pass for the person's."""
+        secrets = self.host.affected_by(self.recorder.host_watcher.walk(), is_everything=True)
         self._catch_up()
         self.backend.mount()
         self.view = Files(self.backend.view)
         self._refresher = Refresher(
-            self.backend, self.ledger, self.store, self.recorder, self.is_excluded
+            self.backend, self.host, self.ledger, self.store, self.recorder, self.is_excluded
         )
-        self.recorder.stale.update(self.ledger.rows, self._refresher.covered_host_paths())
+        self.recorder.stale.update(secrets, self.ledger.rows, self._refresher.covered_host_paths())
         self.sync()
 
     def is_excluded(self, path: bytes) -> bool:
@@ -79,7 +93,6 @@ class Staging:
     def _catch_up(self) -> None:
         """Record what the last supervisor had no time to, and start afresh if nothing is staged."""
         recorder = self.recorder
-        recorder.host_watcher.walk()
         is_same_view = (self.ledger.fact("backend") or b"overlay") == self.backend.name.encode()
         is_whole = is_same_view and not self.ledger.fact("emptying")
         if is_whole:
@@ -121,6 +134,8 @@ class Staging:
         started = time.time_ns()
         recorder.record(everything=thorough)
         events = recorder.host_watcher.take()
+        if events:
+            recorder.stale |= self.host.affected_by([*events.paths, *[b".git"] * events.lost])
         has_news = bool(
             events or recorder.stale or ((thorough or retry) and self._refresher.repairer.failed)
         )
@@ -156,6 +171,9 @@ class Staging:
     def _write(self) -> None:
         self.ledger.write()
         self.ledger.write_fact("horizon", self.recorder.horizon)
+        if self.host.known != self._saved_secrets:
+            self._saved_secrets = dict(self.host.known)
+            self.ledger.write_fact("secrets", msgspec.msgpack.encode([*self.host.known.items()]))
 
     def save(self) -> None:
         """On a full disk the rows wait in memory, so that a command can still free some space."""

@@ -77,6 +77,10 @@ class Store:
         file has changed since `entry` was taken."""
         if entry is None or self.has(entry):
             return entry
+        if (text := files.stand_in(path)) is not None:
+            digest = self.put(text)
+            is_same = digest == entry.content
+            return entry if is_same else Entry(entry.mode, len(text), entry.mtime, 0, 0, digest)
         with closing(files.tree.open_regular(path)) as opened:
             found = Entry.of(os.fstat(opened))
             if found.size > _LARGEST_ROW:

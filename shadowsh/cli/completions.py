@@ -163,8 +163,8 @@ def main(options: argparse.Namespace) -> int:
 
 def complete(what: str, typed: list[str]) -> int:
     """What the scripts ask for: staged paths or sessions, one to a line."""
-    from shadowsh.cli.common import ask
     from shadowsh.places import is_within
+    from shadowsh.session.client import ask
     from shadowsh.session.locate import locate
 
     following = dict(itertools.pairwise(typed))

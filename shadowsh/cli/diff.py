@@ -5,7 +5,8 @@ import shutil
 import sys
 from argparse import Namespace
 
-from shadowsh.cli.common import ask, location_of, paths_of
+from shadowsh.cli.common import location_of, paths_of
+from shadowsh.session.client import ask
 from shadowsh.terminal.pager import page
 from shadowsh.terminal.patchview import readable_patch, statistics_lines
 from shadowsh.terminal.style import Style

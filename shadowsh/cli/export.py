@@ -3,8 +3,9 @@
 import os
 from argparse import Namespace
 
-from shadowsh.cli.common import ask, location_of
+from shadowsh.cli.common import location_of
 from shadowsh.quoting import counted, quote
+from shadowsh.session.client import ask
 
 
 def main(options: Namespace) -> int:

@@ -11,7 +11,7 @@ from shadowsh.changes.retention import SECONDS_IN_A_DAY
 from shadowsh.cli.common import location_of
 from shadowsh.errors import EXIT_FAILED, ShadowError
 from shadowsh.jail.config import load_config
-from shadowsh.linux.tree import ROOT, Tree, closing
+from shadowsh.linux.tree import ROOT, Tree, closing, remove_tree
 from shadowsh.quoting import counted, quote
 from shadowsh.session import spawn
 from shadowsh.session.client import Control
@@ -27,12 +27,14 @@ def _bytes_used() -> int:
 
 
 def _remove_if_spent(location: Location, keep_days: float) -> bool:
-    """A stopped session with nothing staged, and no history that is still kept."""
+    """A stopped session with nothing staged, and no history that is still kept. Any other
+    that is stopped loses what it wrote to toolchains and caches."""
     if (lock := spawn.try_lock(location.directory)) is None:
         return False
     with closing(lock):
         manifest = read_manifest(location.manifest)
         age = time.time() - manifest.get("last_entry", time.time())
+        remove_tree(f"{location.directory}/warm")
         if manifest.get("staged") != 0 or age < keep_days * SECONDS_IN_A_DAY:
             return False
         spawn.remove_directory(location)

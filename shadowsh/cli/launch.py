@@ -3,7 +3,8 @@
 import os
 import resource
 
-from shadowsh.session.client import start_command
+from shadowsh import places
+from shadowsh.session.client import start_agents_command, start_command
 from shadowsh.session.locate import locate
 from shadowsh.session.request import IS_BARE, Request
 from shadowsh.terminal.foreground import Foreground, take_default_action
@@ -21,7 +22,10 @@ def launch(request_file: int) -> int:
     with open(request_file, "rb") as file:
         file.seek(0)
         request = Request.decode(file.read())
-    if _was_typed_by_a_person(request):
+    if os.path.exists(agents_socket := f"{places.AGENT_DIRECTORY}/socket"):
+        with start_agents_command(agents_socket, request) as connection:
+            status = Foreground(connection, request.numbers, "shadowsh").wait()
+    elif _was_typed_by_a_person(request):
         from shadowsh.terminal.shell import InteractiveShell
 
         status = InteractiveShell(locate(), request).run("shadowsh")

@@ -1,6 +1,7 @@
 """The verbs of `shadow` and their options. Each verb is the module of its name."""
 
 import argparse
+from collections.abc import Callable
 from typing import NoReturn
 
 from shadowsh import __version__
@@ -34,7 +35,18 @@ def _count(text: str) -> int:
 def _add_run_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--timeout", type=_seconds, metavar="SECONDS", help="then TERM and KILL all it started")
-    add("--allow-network", action="store_true", help="TCP to any outside host, for this run")
+    add("--allow-network", action="store_const", const=True, help="TCP to any outside host")
+
+    def add_many(flag: str, metavar: str, does: str, kind: Callable[[str], object] = str) -> None:
+        add(flag, action="append", type=kind, metavar=metavar, help=f"{does}; repeatable")
+
+    add_many("--allow-host", "NAME[:PORT]", "that host, *.NAME, localhost:PORT, or a preset")
+    add_many("--publish", "PORT", "let the host reach that port of the jail", _count)
+    add_many("--expose", "PATH", "show a hidden or masked path, read-only")
+    add_many("--env", "NAME[=VALUE]", "pass a variable that would be dropped")
+    add("--memory", metavar="SIZE", help="limit its memory, as in 512M or 4G")
+    add("--pids", type=_count, metavar="N", help="limit its processes and threads")
+    add("--agent", metavar="NAME", help="an agent profile, or none; by default from the command")
     add("--backend", choices=("overlay", "copy"), help="for a new session; by default automatic")
     add("-q", "--quiet", action="store_true", help="print no summary")
 
@@ -65,7 +77,8 @@ def build_parser() -> Parser:
 
     _add_run_options(verb("shell", "start a shell that shows, and asks about, what you change"))
 
-    verb("status", "list what is staged", json=True)
+    add = verb("status", "list what is staged", json=True).add_argument
+    add("--policy", action="store_true", help="list the rules in force, and where each came from")
 
     add = verb("diff", "print the staged changes as a patch").add_argument
     add("--stat", action="store_true", help="only count the changed lines")
@@ -101,6 +114,14 @@ def build_parser() -> Parser:
     verb("export", "copy the staged files to a new directory").add_argument(
         "directory", metavar="DIR"
     )
+
+    add = verb("allow", "let the live session reach a host").add_argument
+    add("hosts", nargs="+", metavar="HOST", help="as for --allow-host")
+
+    add = verb("env", "print the exports that give an agent the jail as its shell").add_argument
+    add("agent", nargs="?", metavar="AGENT", help="its profile, for the variables that it needs")
+
+    verb("trust", "accept the project's .shadowsh.toml as it is now")
 
     verb("sessions", "list the sessions of all projects", json=True)
 

@@ -9,14 +9,15 @@ from contextlib import suppress
 from shadowsh.cli.common import location_of
 from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
-from shadowsh.places import is_within
 from shadowsh.session import inherit
-from shadowsh.session import request as requests
+from shadowsh.session.build import build_request
 from shadowsh.session.client import start_command
 from shadowsh.session.locate import Location
 from shadowsh.session.request import Request
 from shadowsh.terminal.foreground import Foreground
 from shadowsh.wire import Kind, exit_code_of
+
+_SETTINGS = ("allow_network", "allow_host", "publish", "expose", "env", "memory", "pids", "agent")
 
 
 def _ask_for_backend(location: Location, backend: str) -> None:
@@ -27,21 +28,13 @@ def _ask_for_backend(location: Location, backend: str) -> None:
     os.environ["SHADOWSH_BACKEND"] = backend  # for the supervisor
 
 
-def build_request(location: Location, options: Namespace, command: list[str]) -> Request:
+def request_for(location: Location, options: Namespace, command: list[str]) -> Request:
     if options.backend:
         _ask_for_backend(location, options.backend)
-    request = Request()
-    request.numbers = inherit.inherited_descriptors()
-    request.inherited = inherit.capture_inherited()
-    request.environment = inherit.original_environment()
-    request.program = os.fsencode(command[0])
-    request.argv = requests.join_strings([os.fsencode(word) for word in command])
-    request.timeout_ms = max(1, round(options.timeout * 1000)) if options.timeout else 0
-    request.flags = requests.ALLOW_NETWORK if options.allow_network else 0
-    request.cwd = os.fsencode(location.project)
-    with suppress(OSError):
-        if is_within(os.getcwd(), location.project):
-            request.cwd = os.getcwdb()
+    numbers = inherit.inherited_descriptors()
+    settings = {key: getattr(options, key) for key in _SETTINGS}
+    request = build_request(location, [*map(os.fsencode, command)], options.timeout, settings)
+    request.numbers, request.environment = numbers, inherit.original_environment()
     inherit.fill_standard_descriptors()
     return request
 
@@ -64,7 +57,7 @@ def main(options: Namespace) -> int:
     if not options.command:
         options.parser.error("name a command, as in: shadow run -- make test")
     location = location_of(options)
-    request = build_request(location, options, options.command)
+    request = request_for(location, options, options.command)
     with start_command(location, request, request.numbers) as connection:
         status = Foreground(connection, request.numbers, "shadow").wait()
         if not options.quiet:

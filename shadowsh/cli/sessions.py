@@ -6,10 +6,10 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from shadowsh.cli.common import ask, location_of, print_json
+from shadowsh.cli.common import location_of, print_json
 from shadowsh.errors import ShadowError
 from shadowsh.quoting import quote
-from shadowsh.session.client import try_connect
+from shadowsh.session.client import ask, try_connect
 from shadowsh.session.locate import Location
 from shadowsh.session.manifest import manifest_paths, read_manifest
 

@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 
 from shadowsh.cli.common import location_of
-from shadowsh.cli.run import build_request
+from shadowsh.cli.run import request_for
 from shadowsh.errors import ShadowError
 from shadowsh.session import request as requests
 from shadowsh.session.client import start_command
@@ -18,7 +18,7 @@ def main(options: Namespace) -> int:
     shell = os.environ.get("SHADOWSH_SHELL") or "bash"
     if os.path.basename(shell) == "shadowsh":
         raise ShadowError("SHADOWSH_SHELL names shadowsh itself", "set it to the real shell")
-    request = build_request(location, options, [shell])
+    request = request_for(location, options, [shell])
     request.flags |= requests.IS_SHELL
     if os.isatty(0) and os.isatty(1):
         return exit_code_of(InteractiveShell(location, request, quiet=options.quiet).run("shadow"))

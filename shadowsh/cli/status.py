@@ -1,24 +1,51 @@
 """shadow status"""
 
 from argparse import Namespace
+from typing import Any
 
-from shadowsh.cli.common import ask, location_of, print_json
+from shadowsh.api.session import Session
+from shadowsh.cli.common import print_json
 from shadowsh.quoting import counted, quote
 from shadowsh.session.locate import DEFAULT_NAME
 from shadowsh.terminal import summary
 from shadowsh.terminal.style import Style
 
 
+def _policy(session: Session) -> list[dict[str, Any]]:
+    from shadowsh.jail import layers
+    from shadowsh.jail.settings import Settings
+
+    settings = Settings.load(session.project)
+    if allowed := session.allow():
+        settings = settings.with_options({"allow_host": allowed}, "shadow allow")
+    missing = {"key": "missing", "source": "this kernel", "in_force": True}
+    lacking = layers.missing(settings.config.allow_missing)
+    return [*settings.explained(), *(missing | {"value": layer} for layer in lacking)]
+
+
+def _print_policy(rules: list[dict[str, Any]]) -> None:
+    for rule in rules:
+        value = rule["value"]
+        shown = quote(value) if isinstance(value, str) else str(value).lower()
+        note = "" if rule["in_force"] else "; ignored until: shadow trust"
+        print(f"{rule['key']:<18} {shown:<24} ({quote(rule['source'])}{note})")
+
+
 def main(options: Namespace) -> int:
-    location = location_of(options)
-    status = ask(location, "status", {"backend": "overlay", "changes": []})
+    session = Session(options.project, options.session)
+    if options.policy and not options.json:
+        _print_policy(_policy(session))
+        return 0
+    status = session.status()
     changes = status["changes"]
     if options.json:
-        print_json(location, **status)
+        print_json(
+            session.location, **status, **{"policy": _policy(session)} if options.policy else {}
+        )
         return 0
-    where = quote(location.project)
-    if location.name != DEFAULT_NAME:
-        where += f" (session {location.name})"
+    where = quote(session.project)
+    if session.name != DEFAULT_NAME:
+        where += f" (session {session.name})"
     if changes:
         print(f"{counted(len(changes), 'change')} staged in {where}")
         print(summary.render(changes, Style(1)), end="")

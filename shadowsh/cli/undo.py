@@ -3,9 +3,10 @@
 import os
 from argparse import Namespace
 
-from shadowsh.cli.common import ask, location_of
+from shadowsh.cli.common import location_of
 from shadowsh.errors import ShadowError
 from shadowsh.quoting import name_some
+from shadowsh.session.client import ask
 from shadowsh.terminal import logview, summary
 from shadowsh.terminal.style import Style
 

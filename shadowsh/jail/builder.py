@@ -22,13 +22,14 @@ def _become_init(
     # By the host's /proc, which is still mounted here.
     host_pid = int(os.readlink("/proc/self"))
     frames.send_number(supervisor, Kind.STARTED, host_pid)
-    handles = [os.open("/proc/self/ns/net", os.O_RDONLY)]
+    handles = [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in ("net", "mnt")]
     os.setsid()
     layers.enter_root(spec)
     handles.append(os.open("/", os.O_RDONLY | os.O_DIRECTORY))
-    layers.enforce_landlock(spec)
+    if spec.has_landlock:
+        layers.enforce_landlock(spec)
     namespaces.drop_capabilities()
-    handles += layers.enforce_seccomp(filters, listen=spec.network or spec.renames)
+    handles.append(layers.enforce_seccomp(filters))
     frames.send(supervisor, Kind.HANDLES, descriptors=handles)
     null = os.open("/dev/null", os.O_RDWR)
     for standard in (1, 2):
@@ -44,10 +45,10 @@ def main() -> None:
             return
         spec = msgspec.msgpack.decode(order.payload, type=CellSpec)
         # First, since finding libseccomp starts a child, which must not become process 1.
-        filters = layers.compile_seccomp(network=spec.network, renames=spec.renames)
-        layers.enter_namespaces()
+        filters = layers.compile_seccomp(renames=spec.renames)
+        layers.enter_namespaces(spec.most_processes)
         with setting_up(Layer.LOOPBACK):
-            interface.bring_up_loopback(catch_all=spec.network)
+            interface.bring_up_loopback()
         if os.fork() == 0:
             _become_init(supervisor, spec, filters)
     except ShadowError as error:

@@ -6,18 +6,24 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 
 import msgspec
 
 from shadowsh import places
+from shadowsh.blocks import Block
 from shadowsh.errors import ShadowError
-from shadowsh.jail.mounts import CellSpec
-from shadowsh.jail.notifications import BeforeRename, answer_renames, prepare_rename
-from shadowsh.linux import frames, processes, terminals
+from shadowsh.jail.layers import ATTRIBUTES
+from shadowsh.jail.mounts import Access, CellSpec
+from shadowsh.jail.notifications import BeforeRename, answer_for
+from shadowsh.linux import frames, mounts, processes, terminals
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.net.gateway import Gateway
+from shadowsh.net.interface import listening_ports
+from shadowsh.net.outbound import Outbound
 from shadowsh.wire import Kind, decode_error
 
 GRACE_SECONDS = 2.0
@@ -29,7 +35,16 @@ _BUILDER_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONUSERBASE")
 
 
 class Cell:
-    def __init__(self, spec: CellSpec, before_rename: BeforeRename) -> None:
+    """`on_block` is told the cell, and the keeper under which it happened, or 0."""
+
+    def __init__(
+        self,
+        spec: CellSpec,
+        outbound: Outbound,
+        before_rename: BeforeRename,
+        on_block: Callable[[Block, "Cell", int], None],
+    ) -> None:
+        self.outbound, self._on_block = outbound, on_block
         self._lock = threading.Lock()
         self._is_closed = False
         with ExitStack() as stack:
@@ -45,18 +60,17 @@ class Cell:
                 )
             frames.send(self._channel, Kind.RUN, msgspec.msgpack.encode(spec))
             builder.wait()
-            self._init = os.pidfd_open(self._expect(Kind.STARTED).number)
+            self._host_pid = self._expect(Kind.STARTED).number
+            self._init = os.pidfd_open(self._host_pid)
             stack.callback(self._end_init)
 
             handles = self._expect(Kind.HANDLES).descriptors
-            network, root, *listener = (stack.enter_context(closing(each)) for each in handles)
+            network, self._mounts, root, listener = map(stack.enter_context, map(closing, handles))
             self._root = stack.enter_context(Tree(f"/proc/self/fd/{root}"))
             self._proc = stack.enter_context(Tree(f"/proc/self/fd/{root}/proc"))
-            if spec.network:
-                takes = partial(prepare_rename, before_rename=before_rename)
-                stack.enter_context(Gateway(network, listener[0], takes))
-            elif listener:
-                answer_renames(listener[0], before_rename)
+            takes = partial(answer_for, before_rename, self._report)
+            self.gateway = Gateway(network, listener, outbound, takes, self._report)
+            stack.enter_context(self.gateway)
             self._expect(Kind.STARTED)
             self._resources = stack.pop_all()
 
@@ -83,11 +97,50 @@ class Cell:
     def is_alive(self) -> bool:
         return os.waitid(os.P_PIDFD, self._init, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
 
-    def new_keeper(self) -> socket.socket:
-        """A channel to a new process in the cell, which will run one command."""
+    def lineage(self, host_pid: int) -> list[int]:
+        """A process and its ancestors up to its keeper, by their pids on the host."""
+        with Tree("/proc") as proc:
+            return processes.lineage(proc, host_pid, self._host_pid)
+
+    def _report(self, block: Block, host_pid: int) -> None:
+        keeper = 0
+        with suppress(OSError, IndexError), Tree("/proc") as proc:
+            keeper = processes.field(proc, self.lineage(host_pid)[-1], b"status", b"NSpid")
+        self._on_block(block, self, keeper)
+
+    def status(self, path: bytes) -> os.stat_result | None:
+        return self._root.status(path.lstrip(b"/"))
+
+    def attach(self, source: int, target: bytes, access: Access) -> None:
+        """Mount an open path in the running cell."""
+        with (
+            closing(self._root.open(target.lstrip(b"/"), os.O_PATH)) as point,
+            ThreadPoolExecutor(1) as spent_thread,
+        ):
+            spent_thread.submit(
+                mounts.bind, source, point, ATTRIBUTES[access], self._mounts
+            ).result()
+
+    def listening_ports(self) -> set[int]:
+        tables = (self._proc.read(b"1/net/" + name, 1 << 24) for name in (b"tcp", b"tcp6"))
+        return listening_ports(b"".join(filter(None, tables)))
+
+    def measure(self, file: bytes, name: bytes) -> dict[int, int]:
+        """A field of /proc/PID/FILE, summed over each keeper and all that is under it."""
+        with self._lock:
+            families = {} if self._is_closed else processes.families(self._proc, _INIT_PID)
+            return {
+                keeper: sum(processes.field(self._proc, pid, file, name) for pid in family)
+                for keeper, family in families.items()
+            }
+
+    def new_keeper(self, entrance: int | None = None) -> socket.socket:
+        """A channel to a new process in the cell, which will run one command. It joins the
+        control group whose `entrance` is given."""
         ours, theirs = socket.socketpair()
+        extra = [] if entrance is None else [entrance]
         with theirs, self._lock:
-            frames.send(self._channel, Kind.RUN, descriptors=[theirs.fileno()])
+            frames.send(self._channel, Kind.RUN, descriptors=[theirs.fileno(), *extra])
         return ours
 
     def has_directory(self, path: bytes) -> bool:
@@ -106,21 +159,21 @@ class Cell:
         return master, terminals.open_peer(master)
 
     def has_processes(self, under: int = _INIT_PID) -> bool:
-        return self._signal_all(under, 0)
+        return bool(self._signal_all(under, 0))
 
     def has_file_watchers(self) -> bool:
         with self._lock:
             found = [] if self._is_closed else processes.descendants(self._proc, _INIT_PID)
             return any(processes.watches_files(self._proc, pid) for pid in found)
 
-    def _signal_all(self, under: int, number: int) -> bool:
+    def _signal_all(self, under: int, number: int) -> list[int]:
         with self._lock:
             if self._is_closed:
-                return False
+                return []
             found = processes.descendants(self._proc, under)
             for pid in found:
                 processes.send_signal(self._proc, pid, number)
-        return bool(found)
+        return found
 
     def end_processes(self, under: int = _INIT_PID, *, gently: bool) -> None:
         """End all that descends from a keeper, or from init. Gently is TERM first."""
@@ -128,6 +181,12 @@ class Cell:
             self._signal_all(under, signal.SIGTERM)
             self._signal_all(under, signal.SIGCONT)
             self._repeat_until_gone(under, 0)
+        # Stopped first, since a fork bomb refills each place that a kill frees.
+        deadline, stopped = time.monotonic() + GRACE_SECONDS, set[int]()
+        while not stopped.issuperset(found := self._signal_all(under, signal.SIGSTOP)):
+            stopped.update(found)
+            if time.monotonic() > deadline:
+                break
         self._repeat_until_gone(under, signal.SIGKILL)
 
     def _repeat_until_gone(self, under: int, number: int) -> None:

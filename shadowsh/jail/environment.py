@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
+from shadowsh import places
 from shadowsh.jail.secrets import is_secret
 
 _POINTS_AT_HOST = re.compile(
@@ -14,32 +15,40 @@ _POINTS_AT_HOST = re.compile(
     | TMUX | TMUX_PANE | STY | KITTY_LISTEN_ON | NVIM | NVIM_LISTEN_ADDRESS
     | GPG_AGENT_INFO | SSH_AGENT_PID | .*_ASKPASS | VSCODE_.*IPC.*
     | GIT_CONFIG_GLOBAL
+    | (?i: (npm_config_|pip_|yarn_)? (https?_|all_|ftp_)? proxy )
     """,
     re.VERBOSE,
 )
 # Dropped where they name a place that the jail cannot write, so that tools use their default.
 _DIRECTORIES = frozenset(
     [b"TMPDIR", b"TMP", b"TEMP"]
+    + [b"UV_CACHE_DIR", b"PIP_CACHE_DIR", b"npm_config_cache", b"GOCACHE"]
     + [b"XDG_%b_HOME" % kind for kind in (b"CACHE", b"CONFIG", b"DATA", b"STATE")]
 )
-# Without this, `git status` rewrites the index, and so stages a change.
-_ADDED = b"GIT_OPTIONAL_LOCKS=0\0"
 
 
 class EnvironmentFilter:
+    """Each of `passed` is NAME, or NAME=VALUE."""
+
     def __init__(self, passed: Iterable[str], is_writable: Callable[[str], bool]) -> None:
-        self._passed = {os.fsencode(name) for name in passed}
+        entries = [os.fsencode(entry).partition(b"=") for entry in passed]
+        self._passed = {name for name, has_value, _ in entries if not has_value}
+        self._set = {name: value for name, has_value, value in entries if has_value}
+        self._set = {b"GIT_OPTIONAL_LOCKS": b"0"} | self._set  # or `git status` stages an index
+        self._added = b"".join(b"%b=%b\0" % entry for entry in self._set.items())
         self._is_writable = is_writable
         self._decide = lru_cache(maxsize=1024)(self._decide_once)
 
     def __call__(self, environment: bytes) -> bytes:
         """Both are NAME=VALUE entries, each ending in NUL."""
-        return b"".join([*map(self._decide, environment.split(b"\0")[:-1]), _ADDED])
+        return b"".join([*map(self._decide, environment.split(b"\0")[:-1]), self._added])
 
     def _decide_once(self, entry: bytes) -> bytes:
         name, _, value = entry.partition(b"=")
-        if name == b"GIT_OPTIONAL_LOCKS":
+        if name in self._set:
             return b""
+        if name == b"SHELL" and places.is_within(os.fsdecode(value), places.shims_directory()):
+            return b"SHELL=/bin/bash\0"
         if name in self._passed:
             return entry + b"\0"
         if is_secret(name, value):
@@ -53,6 +62,10 @@ def lookup(environment: bytes, name: bytes) -> str:
     """The value of a variable, or nothing."""
     _, found, rest = (b"\0" + environment).partition(b"\0" + name + b"=")
     return os.fsdecode(rest.partition(b"\0")[0]) if found else ""
+
+
+def from_mapping(variables: Mapping[str, str]) -> bytes:
+    return b"".join(os.fsencode(f"{name}={value}\0") for name, value in variables.items())
 
 
 def as_mapping(environment: bytes) -> dict[str, str]:

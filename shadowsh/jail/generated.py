@@ -17,6 +17,10 @@ STARTUP_FILES = (
     ".config/fish/config.fish", ".config/fish/conf.d/*.fish", ".config/fish/functions/*.fish",
     ".config/starship.toml",
 )  # fmt: skip
+CERTIFICATE_VARIABLES = (
+    "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT",
+    "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "npm_config_cafile", "NPM_CONFIG_CAFILE",
+)  # fmt: skip
 _LARGEST_STARTUP_FILE = 1 << 20
 
 _GIT_KEYS = re.compile(
@@ -50,7 +54,12 @@ def _read(path: str) -> bytes | None:
 
 
 def system_files() -> dict[str, bytes]:
-    files = {"/etc/resolv.conf": f"nameserver {RESOLVER}\n".encode()}
+    # Every other name must come to our resolver, so that a connection can be told by its name.
+    hosts = re.findall(rb"(?m)^[ \t]*(?:127\.|::1\s).*", _read("/etc/hosts") or b"")
+    files = {
+        "/etc/resolv.conf": f"nameserver {RESOLVER}\nsearch .\n".encode(),
+        "/etc/hosts": b"\n".join(hosts or [b"127.0.0.1 localhost"]) + b"\n",
+    }
     if (profile := _read("/etc/profile")) is not None:
         files |= {_HOST_PROFILE: profile, "/etc/profile": _PROFILE.encode()}
     shellrc = places.shellrc_directory()
@@ -66,7 +75,16 @@ def home_files(home: str, project: str) -> dict[str, bytes]:
         for name in glob.glob(pattern, root_dir=home):
             if (script := _read(os.path.join(home, name))) is not None:
                 files[os.path.join(home, name)] = redact_script(script)
+    if os.path.isdir(places.xdg_directory("XDG_CACHE_HOME", ".cache") + "/uv"):
+        # Its cache and the project are different mounts here, of which uv would warn each time.
+        files[os.path.join(home, ".config/uv/uv.toml")] = b'link-mode = "copy"\n'
     return files | _git_files(home, project)
+
+
+def certificates_in(path: str) -> bytes:
+    """Nothing else of the file, since the caller can name any."""
+    pattern = rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
+    return b"".join(each + b"\n" for each in re.findall(pattern, _read(path) or b""))
 
 
 def _global_git_settings(project: str) -> list[tuple[bytes, bytes]]:

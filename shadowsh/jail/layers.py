@@ -2,7 +2,8 @@
 
 import errno
 import os
-from contextlib import ExitStack
+import resource
+from contextlib import ExitStack, suppress
 
 from shadowsh.jail import syscalls
 from shadowsh.jail.diagnosis import Layer, missing_libseccomp, setting_up
@@ -12,10 +13,12 @@ from shadowsh.linux import landlock, mounts, namespaces, seccomp
 from shadowsh.linux.tree import Tree, closing
 
 _HARMLESS = mounts.NO_SETUID | mounts.NO_DEVICES
-_ATTRIBUTES = {
+ATTRIBUTES = {
     Access.READ: _HARMLESS | mounts.READ_ONLY,
     Access.COVER: _HARMLESS | mounts.READ_ONLY,
+    Access.SOCKETS: _HARMLESS | mounts.READ_ONLY,
     Access.WRITE: _HARMLESS,
+    Access.PLAIN_FILES: _HARMLESS,
     Access.DEVICE: mounts.NO_SETUID | mounts.READ_ONLY,  # stops chmod, not reading and writing
 }
 
@@ -24,7 +27,9 @@ _USE = _READ | landlock.WRITE_FILE | landlock.TRUNCATE | landlock.IOCTL_DEVICE
 _RIGHTS = {
     Access.READ: _READ,
     Access.COVER: _READ,
+    Access.SOCKETS: _READ | landlock.CONNECT,
     Access.DEVICE: _USE,
+    Access.PLAIN_FILES: _USE | landlock.MAKE_PLAIN | landlock.REMOVE,
     Access.WRITE: _USE | landlock.MAKE | landlock.REMOVE | landlock.REFER,
 }
 OLDEST_LANDLOCK = 2  # the first that lets a file move between directories
@@ -32,13 +37,18 @@ OLDEST_LANDLOCK = 2  # the first that lets a file move between directories
 _READABLE_BUT_TELLING = ("keys", "key-users")  # the person's keyrings belong to no namespace
 
 
-def enter_namespaces() -> None:
+def enter_namespaces(most_processes: int | None = None) -> None:
     """The next child of the caller is process 1."""
+    # A user namespace keeps its maker's limit as its own, which `ulimit` neither shows nor lifts.
+    _, hard = resource.getrlimit(resource.RLIMIT_NPROC)
+    if most_processes and not 0 <= hard < most_processes:
+        resource.setrlimit(resource.RLIMIT_NPROC, (most_processes, hard))
     with setting_up(Layer.NAMESPACES):
         namespaces.enter_new(
             namespaces.MOUNT | namespaces.PID | namespaces.NETWORK | namespaces.IPC | namespaces.UTS
         )
         mounts.stop_propagation()
+    resource.setrlimit(resource.RLIMIT_NPROC, (hard, hard))
 
 
 def _bind(source: str | bytes, root: Tree, target: bytes, access: Access) -> None:
@@ -47,7 +57,7 @@ def _bind(source: str | bytes, root: Tree, target: bytes, access: Access) -> Non
             closing(os.open(source, os.O_PATH)) as opened,
             closing(root.open(target.lstrip(b"/"), os.O_PATH)) as point,
         ):
-            mounts.bind(opened, point, _ATTRIBUTES[access])
+            mounts.bind(opened, point, ATTRIBUTES[access])
     except OSError as error:
         # Something that left the host since the session began need not be shown, or covered.
         if error.errno != errno.ENOENT or access not in (Access.READ, Access.COVER):
@@ -72,17 +82,29 @@ def _protect_proc(root_path: str, root: Tree) -> None:
         _bind(source, root, os.fsencode(f"proc/{entry.name}"), Access.READ)
 
 
+def _start_pids_high(root_path: str) -> None:
+    settings = f"{root_path}/proc/sys/kernel"
+    with (
+        suppress(OSError),
+        open(f"{settings}/pid_max") as most,
+        open(f"{settings}/ns_last_pid", "w") as last,
+    ):
+        last.write(str(int(most.read()) * 3 // 4))
+
+
 def enter_root(spec: CellSpec) -> None:
     root_path = os.fsdecode(spec.root)
     with setting_up(Layer.MOUNTS):
         with Tree(root_path) as skeleton:
-            mounts.bind(skeleton.root, skeleton.root, _ATTRIBUTES[Access.READ])
+            mounts.bind(skeleton.root, skeleton.root, ATTRIBUTES[Access.READ])
         with Tree(root_path) as root:
             for mount in spec.mounts:
                 _bind(mount.source, root, mount.target, mount.access)
             terminals = "newinstance,ptmxmode=0666,mode=0620"
             mounts.mount("devpts", f"{root_path}/dev/pts", mounts.NO_SETUID, terminals)
             mount_proc(f"{root_path}/proc")
+            if spec.has_high_pids:
+                _start_pids_high(root_path)
             _protect_proc(root_path, root)
         mounts.pivot_into(root_path)
 
@@ -93,6 +115,14 @@ def check_landlock() -> int:
         if version < OLDEST_LANDLOCK:
             raise OSError(errno.ENOTSUP, f"its ABI is {version}, and {OLDEST_LANDLOCK} is needed")
     return version
+
+
+def missing(allowed: tuple[str, ...]) -> list[str]:
+    """Those layers that the person lets us go without, and that this kernel lacks."""
+    with suppress(OSError):
+        if not allowed or landlock.abi() >= OLDEST_LANDLOCK:
+            return []
+    return ["landlock"]
 
 
 def enforce_landlock(spec: CellSpec) -> None:
@@ -108,19 +138,18 @@ def enforce_landlock(spec: CellSpec) -> None:
         )
 
 
-def compile_seccomp(*, network: bool, renames: bool) -> tuple[bytes, bytes]:
+def compile_seccomp(*, renames: bool) -> tuple[bytes, bytes]:
     with setting_up(Layer.SECCOMP):
         try:
-            return syscalls.compile_filters(notify_connect=network, notify_renames=renames)
+            return syscalls.compile_filters(notify_renames=renames)
         except RuntimeError:
             raise missing_libseccomp() from None
 
 
-def enforce_seccomp(filters: tuple[bytes, bytes], *, listen: bool) -> list[int]:
+def enforce_seccomp(filters: tuple[bytes, bytes]) -> int:
     """Returns the descriptor that hears of the calls that are held up for us."""
     allowlist, exceptions = filters
     with setting_up(Layer.SECCOMP):
         namespaces.forbid_new_privileges()
         seccomp.load(allowlist, listen=False)
-        listener = seccomp.load(exceptions, listen=listen)
-    return [listener] if listen else []
+        return seccomp.load(exceptions, listen=True)

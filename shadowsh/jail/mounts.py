@@ -7,6 +7,7 @@ import msgspec
 INIT = "/run/shadowsh/init"
 SHELLS = "/run/shadowsh/shells"
 SHELLRC = "/run/shadowsh/shellrc"
+EXCHANGE = "/run/shadowsh/exchange"
 
 
 class Access(enum.Enum):
@@ -14,6 +15,8 @@ class Access(enum.Enum):
     WRITE = "write"
     DEVICE = "device"
     COVER = "cover"  # something empty, over a hidden path in the project
+    PLAIN_FILES = "plain files"  # writable, but with no links, sockets or FIFOs
+    SOCKETS = "sockets"  # read-only, and its sockets can be connected to
 
 
 class Mount(msgspec.Struct, frozen=True, array_like=True):
@@ -27,5 +30,7 @@ class Mount(msgspec.Struct, frozen=True, array_like=True):
 class CellSpec(msgspec.Struct, frozen=True):
     root: bytes
     mounts: tuple[Mount, ...]  # in order
-    network: bool
     renames: bool  # whether the supervisor hears of each, to make a directory's possible
+    most_processes: int
+    has_landlock: bool = True
+    has_high_pids: bool = False  # so that its pids are not taken for those of another cell

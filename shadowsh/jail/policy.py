@@ -1,17 +1,18 @@
 """The policy of a session: everything that the jail may see, decided once."""
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from shadowsh import places
 from shadowsh.errors import ShadowError
 from shadowsh.jail import generated
 from shadowsh.jail.config import Config
 from shadowsh.jail.exposure import Exposure, links_along, private_paths, within_any
-from shadowsh.jail.mounts import INIT, SHELLS, Access, Mount
+from shadowsh.jail.mounts import EXCHANGE, INIT, SHELLS, Access, Mount
 from shadowsh.jail.secrets import CREDENTIAL_PATHS, TOOLCHAIN_CREDENTIALS
 from shadowsh.jail.toolchains import Finder
+from shadowsh.jail.warm import WarmPlaces, find_caches
 from shadowsh.places import is_within
 from shadowsh.quoting import quote
 
@@ -36,8 +37,7 @@ _KERNEL = ("/proc", "/sys", "/dev/pts")
 _HOME_CONTAINERS = (".local", ".local/share", ".local/state", ".config", ".cache")
 
 
-@dataclass(frozen=True)
-class Storage:
+class Storage(NamedTuple):
     """Host directories that back the jail."""
 
     view: str
@@ -45,6 +45,7 @@ class Storage:
     tmp: str
     var_tmp: str
     shells: str  # a FIFO for each interactive shell
+    exchange: str  # for an agent outside, which reads back what its commands write
     memory: str  # a tmpfs, for the root directory and /dev/shm
     linked: tuple[str, str] | None  # a git directory outside the project, and its view
 
@@ -60,12 +61,17 @@ class Storage:
         return f"{self.memory}/empty-{'directory' if directory else 'file'}"
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     project: str
     mounts: tuple[Mount, ...]
     links: Mapping[str, str]
     files: Mapping[str, bytes]
+    holes: frozenset[str]  # host paths that no mount of a directory above them may show
+
+    def with_mounts(self, table: Iterable[tuple[str, str, Access]]) -> "Policy":
+        added = (Mount(os.fsencode(source), os.fsencode(to), how) for source, to, how in table)
+        ordered = sorted([*self.mounts, *added], key=lambda mount: mount.target.split(b"/"))
+        return self._replace(mounts=tuple(ordered))
 
 
 def present(paths: tuple[str, ...]) -> list[str]:
@@ -78,7 +84,7 @@ def _homes() -> set[str]:
     return {os.path.realpath(places.home()), os.path.realpath(places.account_home())}
 
 
-def _credentials() -> set[str]:
+def credentials() -> set[str]:
     named = {os.path.join(home, path) for home in _homes() for path in CREDENTIAL_PATHS}
     config = places.xdg_directory("XDG_CONFIG_HOME", ".config")
     moved = (path for path in CREDENTIAL_PATHS if path.startswith(".config/"))
@@ -94,14 +100,15 @@ def _state() -> set[str]:
 def check_project(project: str) -> None:
     if project in ("/", "/dev", "/run", "/var", *SYSTEM) or within_any(project, _KERNEL):
         why = "it is a system directory"
-    elif within_any(project, _credentials() | _state()):
+    elif within_any(project, credentials() | _state()):
         why = "it is hidden from the jail"
     else:
         return
     raise ShadowError(f"{quote(project)} cannot be a project: {why}", "cd to the project first")
 
 
-def _toolchains(project: str, home: str, environment: Mapping[str, str]) -> Iterator[str]:
+def make_finder(project: str) -> Finder:
+    home = os.path.realpath(places.home())
     personal = [*_homes(), project, *_state()]
     containers = {os.path.join(home, part) for part in _HOME_CONTAINERS}
 
@@ -113,7 +120,15 @@ def _toolchains(project: str, home: str, environment: Mapping[str, str]) -> Iter
             or any(is_within(path, directory) for path in personal)
         )
 
-    finder = Finder(project, SYSTEM, is_shared)
+    return Finder(project, SYSTEM, is_shared)
+
+
+def is_never_shown(real: str) -> bool:
+    return within_any(real, [*_state(), *_KERNEL, "/dev"])
+
+
+def _toolchains(project: str, home: str, environment: Mapping[str, str]) -> Iterator[str]:
+    finder = make_finder(project)
     yield from finder.known(home, environment)
     shell = os.path.dirname(environment.get("SHADOWSH_SHELL", ""))
     entries = [*environment.get("PATH", "").split(":"), shell, places.scripts_directory()]
@@ -131,32 +146,58 @@ def _writable(project: str, home: str, storage: Storage) -> dict[str, str]:
     return outside | {project: storage.view} | dict([storage.linked] if storage.linked else [])
 
 
-def _hidden(config: Config) -> set[str]:
-    exposed = {os.path.realpath(os.path.expanduser(path)) for path in config.expose}
-    return (_credentials() - exposed) | _state()
+def exposed_paths(project: str, named: Iterable[str]) -> list[str]:
+    return [os.path.normpath(os.path.join(project, os.path.expanduser(path))) for path in named]
+
+
+def _hidden(project: str, config: Config) -> set[str]:
+    exposed = set(map(os.path.realpath, exposed_paths(project, config.expose)))
+    return (credentials() - exposed) | _state()
 
 
 def hidden_in_project(project: str, config: Config) -> tuple[str, ...]:
     """Whether or not they exist."""
-    return tuple(sorted(path for path in _hidden(config) if is_within(path, project)))
+    return tuple(sorted(path for path in _hidden(project, config) if is_within(path, project)))
+
+
+def _overlays(
+    warm: WarmPlaces, wanted: Iterable[str], hidden: set[str], taken: list[str]
+) -> dict[str, str]:
+    """The source of each real directory that can be an overlay, and holds nothing `taken`."""
+    sources: dict[str, str] = {}
+    for real in sorted(set(wanted)):
+        if within_any(real, sources) or any(is_within(path, real) for path in taken):
+            continue
+        named = (os.path.join(real, name) for name in TOOLCHAIN_CREDENTIALS)
+        holes = {path for path in named if not os.path.isdir(path)}
+        holes.update(path for path in hidden if is_within(path, real))
+        if point := warm.mount(real, sorted(holes, reverse=True)):
+            sources[real] = point
+    return sources
 
 
 def build_policy(
-    project: str, storage: Storage, config: Config, environment: Mapping[str, str]
+    project: str,
+    storage: Storage,
+    config: Config,
+    environment: Mapping[str, str],
+    warm: WarmPlaces,
+    *,
+    has_writable_toolchains: bool = True,
 ) -> Policy:
-    """`environment` is that of the session's first command."""
+    """`environment` is that of the session's first command, or of an agent."""
     check_project(project)
     home = os.path.realpath(places.home())
     writable = _writable(project, home, storage)
     files = generated.system_files() | generated.home_files(home, project)
 
-    allowed = [os.path.expanduser(path) for path in config.expose]
-    hidden = _hidden(config)
+    hidden = _hidden(project, config)
     for directory, depth in SEARCHED_FOR_PRIVATE.items():
         # Everything in home is private. What shows of it is decided by the other rules.
         private = private_paths(os.path.realpath(directory), depth)
         hidden.update(path for path in private if not within_any(path, [*_homes(), project]))
     found = {path: os.path.realpath(path) for path in _toolchains(project, home, environment)}
+    caches = {path: os.path.realpath(path) for path in find_caches(home, environment)}
     for real in set(found.values()):
         held = (os.path.join(real, name) for name in TOOLCHAIN_CREDENTIALS)
         if not is_within(real, project):
@@ -164,31 +205,36 @@ def build_policy(
 
     unwanted = [*hidden, *_KERNEL, "/dev"]
     shown = {path: real for path, real in found.items() if not within_any(real, unwanted)}
+    in_home = [real for real in shown.values() if has_writable_toolchains and is_within(real, home)]
+    wanted = (r for r in (*in_home, *caches.values()) if not within_any(r, [*unwanted, project]))
+    overlays = _overlays(warm, wanted, hidden, [*files, *writable, *_homes(), *_state()])
+    shown |= {path: real for path, real in caches.items() if within_any(real, overlays)}
+    allowed = exposed_paths(project, config.expose)
     shown |= {path: os.path.realpath(path) for path in (*SYSTEM, *allowed)}
-    exposure = Exposure({*hidden, *files, *writable, *_homes(), "/proc", "/dev", "/run"})
+
+    holes = frozenset({*hidden, *files, *writable, *_homes(), "/proc", "/dev", "/run"})
+    exposure = Exposure(holes)
     links = links_along(places.home())
     for path, real in shown.items():
         if os.path.exists(real) and not within_any(real, _state()):
             links |= links_along(path)
-            if not is_within(real, project):
+            is_covered = within_any(real, overlays) and path not in allowed
+            if not is_within(real, project) and not is_covered:
                 exposure.add(real)
 
     init = os.path.join(places.package_directory(), "launcher", "shadowsh-init")
-    table = [
-        (init, INIT, Access.READ),
-        (storage.shells, SHELLS, Access.READ),
-        *((path, path, Access.READ) for path in exposure.binds() if path not in writable),
-        *((f"/dev/{name}", f"/dev/{name}", Access.DEVICE) for name in DEVICES),
-        *((source, place, Access.WRITE) for place, source in writable.items()),
-        *(
-            (storage.empty(directory=os.path.isdir(path)), path, Access.COVER)
-            for path in present(hidden_in_project(project, config))
-        ),
-    ]
-    mounts = (Mount(os.fsencode(source), os.fsencode(target), how) for source, target, how in table)
-    return Policy(
-        project=project,
-        mounts=tuple(sorted(mounts, key=lambda mount: mount.target.split(b"/"))),
-        links=exposure.links | links | LINKS,
-        files=files,
+    writable |= overlays
+    return Policy(project, (), exposure.links | links | LINKS, files, holes).with_mounts(
+        [
+            (init, INIT, Access.READ),
+            (storage.shells, SHELLS, Access.READ),
+            (storage.exchange, EXCHANGE, Access.PLAIN_FILES),
+            *((path, path, Access.READ) for path in exposure.binds() if path not in writable),
+            *((f"/dev/{name}", f"/dev/{name}", Access.DEVICE) for name in DEVICES),
+            *((source, place, Access.WRITE) for place, source in writable.items()),
+            *(
+                (storage.empty(directory=os.path.isdir(path)), path, Access.COVER)
+                for path in present(hidden_in_project(project, config))
+            ),
+        ]
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from shadowsh.linux.libc import by_architecture
+from shadowsh.linux.processes import read_memory
 from shadowsh.linux.seccomp import Notification
 from shadowsh.linux.tree import closing
 
@@ -18,8 +19,9 @@ _PATH_MAX = 4096
 
 
 def _directory(pid: int, start: int, pointer: int) -> bytes:
-    with closing(os.open(f"/proc/{pid}/mem", os.O_RDONLY)) as memory:
-        path = os.pread(memory, _PATH_MAX, pointer).partition(b"\0")[0]
+    path = read_memory(pid, pointer, _PATH_MAX).partition(b"\0")[0]
+    if not path:
+        raise FileNotFoundError
     start &= 0xFFFFFFFF
     base = b"root" if path.startswith(b"/") else b"cwd" if start == _AT_CWD else b"fd/%d" % start
     flags = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -34,5 +36,5 @@ def renamed_directories(call: Notification) -> Iterator[bytes]:
     if call.number == _RENAMEAT2 and flags & _EXCHANGE:
         named.append((third, fourth))
     for start, pointer in named:
-        with suppress(OSError, OverflowError):
+        with suppress(OSError):
             yield _directory(call.pid, start, pointer)

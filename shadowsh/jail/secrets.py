@@ -16,7 +16,8 @@ CREDENTIAL_PATHS = (
     ".m2/settings.xml", ".m2/settings-security.xml", ".gradle/gradle.properties",
     ".config/composer/auth.json", ".cache/huggingface/token",
     ".claude", ".claude.json", ".codex", ".gemini", ".config/github-copilot",
-    ".local/share/opencode",
+    ".local/share/opencode", ".cline", ".openhands", ".config/goose", ".config/mini-swe-agent",
+    ".aider", ".aider.conf.yml", ".cursor", ".conda/tokens", ".mamba/auth",
     ".mozilla", ".thunderbird", ".config/google-chrome", ".config/chromium",
     ".config/BraveSoftware", ".config/microsoft-edge",
     ".bash_history", ".zsh_history", ".local/share/fish/fish_history", ".python_history",
@@ -26,7 +27,7 @@ CREDENTIAL_PATHS = (
 # Relative to a toolchain, wherever it is installed.
 TOOLCHAIN_CREDENTIALS = (
     "credentials", "credentials.toml", ".npmrc", "etc/npmrc", ".condarc", "pip.conf", ".netrc",
-    "settings.xml", ".env",
+    "settings.xml", "conf/settings.xml", ".mambarc", ".env",
 )  # fmt: skip
 
 _SECRET_NAME = re.compile(

@@ -6,54 +6,41 @@ to follow. So all of it is done by descriptor, and whatever is in the way is rem
 
 import os
 import stat
-from collections.abc import Callable
+import threading
+from collections import Counter
 from contextlib import suppress
 
 from shadowsh.jail.exposure import links_along
 from shadowsh.jail.mounts import Access
 from shadowsh.jail.policy import Policy, Storage
 from shadowsh.linux import mounts
-from shadowsh.linux.tree import ROOT, Tree, ancestors, is_under
+from shadowsh.linux.tree import ROOT, Tree, ancestors, is_under, split
 
 _KERNEL_MOUNT_POINTS = ("/proc", "/dev/pts")
+
+Place = tuple[Tree, bytes]
 
 
 def _relative(path: str | bytes) -> bytes:
     return os.fsencode(path).strip(b"/") or ROOT
 
 
-def _clear_unless(tree: Tree, path: bytes, fits: Callable[[int], bool]) -> bool:
-    """Returns whether what is there can stay."""
-    status = tree.status(path)
-    if status and not fits(status.st_mode):
-        tree.remove_all(path)
-        return False
-    return status is not None
-
-
-def _make_directory(tree: Tree, path: bytes) -> None:
-    if not _clear_unless(tree, path, stat.S_ISDIR):
-        for above in ancestors(path):
-            if _clear_unless(tree, above, stat.S_ISDIR):
-                break
-        tree.make_directories(path)
-
-
-def _make_file(tree: Tree, path: bytes, content: bytes | None) -> None:
-    """With no content, any regular file will do."""
-    _make_directory(tree, next(ancestors(path)))
-    if not _clear_unless(tree, path, lambda mode: content is None and stat.S_ISREG(mode)):
-        with tree.parent(path) as (directory, name):
-            descriptor = os.open(
-                name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=directory
-            )
-        with open(descriptor, "wb") as file:
-            file.write(content or b"")
+def _make_point(tree: Tree, path: bytes, *, is_directory: bool) -> list[bytes]:
+    """Returns what had to be made, innermost first."""
+    if is_directory:
+        return tree.clear_way(path)
+    if (status := tree.status(path)) and stat.S_ISREG(status.st_mode):
+        return []
+    made = tree.clear_way(split(path)[0])
+    tree.remove_all(path)
+    with tree.parent(path) as (directory, name):
+        os.mknod(name, 0o644, dir_fd=directory)
+    return [path, *made]
 
 
 class Skeleton:
     def __init__(self, policy: Policy, storage: Storage) -> None:
-        self._policy = policy
+        self._policy, self._storage = policy, storage
         mounts.mount("tmpfs", storage.memory, mounts.NO_SETUID | mounts.NO_DEVICES, "mode=700")
         for directory in (storage.root, storage.shm, storage.empty(directory=True)):
             os.mkdir(directory, 0o755)
@@ -61,44 +48,77 @@ class Skeleton:
         for directory in (storage.shm, storage.tmp, storage.var_tmp):
             os.chmod(directory, 0o1777)
 
+        self._lock = threading.Lock()
+        self._borrowed: Counter[Place] = Counter()
         # What backs each mount point, if it is ours to write. The view never is.
         self._backing: dict[bytes, Tree | None] = {ROOT: Tree(storage.root)}
         self._backing |= dict.fromkeys(map(_relative, _KERNEL_MOUNT_POINTS))
+        ours = (storage.home, storage.tmp, storage.var_tmp, storage.shm)
         for mount in policy.mounts:
             source = os.fsdecode(mount.source)
-            is_ours = mount.access is Access.WRITE and source not in (
-                storage.view,
-                *(storage.linked or ()),
-            )
-            self._backing[_relative(mount.target)] = Tree(source) if is_ours else None
+            self._backing[_relative(mount.target)] = Tree(source) if source in ours else None
+        self._writable = {_relative(m.target) for m in policy.mounts if m.access is Access.WRITE}
 
         for path, content in policy.files.items():
-            if place := self._locate(path):
-                _make_file(*place, content)
+            self.put(path, content)
         for path, target in policy.links.items():
-            self._link(path, target)
+            self.link(path, target)
 
-    def _locate(self, path: str | bytes) -> tuple[Tree, bytes] | None:
+    def close(self) -> None:
+        for tree in filter(None, self._backing.values()):
+            tree.close()
+        mounts.unmount(self._storage.memory)
+
+    def _holder(self, relative: bytes) -> bytes | None:
+        return next((above for above in ancestors(relative) if above in self._backing), None)
+
+    def _locate(self, path: str | bytes) -> Place | None:
         """Where an entry of the jail's file system is stored."""
         relative = _relative(path)
-        holder = next((above for above in ancestors(relative) if above in self._backing), None)
+        holder = self._holder(relative)
         tree = self._backing[holder] if holder else None
         if tree is None or holder is None:
             return None
         return tree, relative if holder == ROOT else relative[len(holder) + 1 :]
 
+    def is_stored(self, path: str) -> bool:
+        """Whether it lies in a directory of ours, rather than in a mount of the host's."""
+        return self._locate(path) is not None
+
+    def put(self, path: str, content: bytes) -> None:
+        if (place := self._locate(path)) and _relative(path) not in self._backing:
+            place[0].write(place[1], content, 0o644)
+
     def make_mount_points(self) -> None:
         for point in _KERNEL_MOUNT_POINTS:
             if place := self._locate(point):
-                _make_directory(*place)
+                _make_point(*place, is_directory=True)
         for mount in self._policy.mounts:
             if place := self._locate(mount.target):
-                if os.path.isdir(mount.source):
-                    _make_directory(*place)
-                else:
-                    _make_file(*place, None)
+                _make_point(*place, is_directory=os.path.isdir(mount.source))
 
-    def _link(self, path: str, target: str) -> None:
+    def borrow_point(self, path: str, *, is_directory: bool) -> list[Place]:
+        """A mount point for one cell. Other cells see it too, so `give_back` what is returned."""
+        if (place := self._locate(path)) is None:
+            return []
+        tree, relative = place
+        with self._lock:
+            made = _make_point(tree, relative, is_directory=is_directory)
+            along = ((tree, each) for each in (relative, *ancestors(relative)))
+            borrowed = [each for each in along if each[1] in made or each in self._borrowed]
+            self._borrowed.update(borrowed)
+        return borrowed
+
+    def give_back(self, borrowed: list[Place]) -> None:
+        with self._lock:
+            self._borrowed -= Counter(borrowed)
+            for tree, path in sorted(borrowed, key=lambda place: place[1], reverse=True):
+                with suppress(OSError):  # a directory that has been put to use
+                    status = None if (tree, path) in self._borrowed else tree.status(path)
+                    if status and (stat.S_ISDIR(status.st_mode) or not status.st_size):
+                        tree.remove(path)
+
+    def link(self, path: str, target: str) -> None:
         place = self._locate(path)
         if place is None or _relative(path) in self._backing:
             return
@@ -106,7 +126,7 @@ class Skeleton:
         with suppress(OSError):
             if tree.link_target(relative) == os.fsencode(target):
                 return
-        _make_directory(tree, next(ancestors(relative)))
+        tree.clear_way(split(relative)[0])
         with suppress(OSError), tree.parent(relative) as (directory, name):
             tree.remove(relative)
             os.symlink(target, name, dir_fd=directory)
@@ -114,16 +134,15 @@ class Skeleton:
     def mirror_links(self, path: str) -> None:
         """Make a path that leads through symlinks on the host lead the same way in the jail."""
         for link, target in links_along(path).items():
-            self._link(link, target)
+            self.link(link, target)
 
     def is_writable(self, path: str) -> bool:
+        """As a place for any kind of file."""
         if not path.startswith("/"):
             return True
-        inside = os.path.join(os.path.realpath(path), "entry")
-        if is_under(_relative(inside), _relative(self._policy.project)):
-            return True
-        place = self._locate(inside)
-        return place is not None and place[0] is not self._backing[ROOT]
+        inside = _relative(os.path.join(os.path.realpath(path), "entry"))
+        is_exchange = is_under(inside, _relative(self._storage.exchange))
+        return not is_exchange and self._holder(inside) in self._writable
 
     def make_temporary_directory(self, path: str) -> None:
         """A caller's TMPDIR is there on the host, so programs expect it in the jail too."""

@@ -78,7 +78,7 @@ def _export(rules: Any) -> bytes:
         return file.read()
 
 
-def compile_filters(*, notify_connect: bool, notify_renames: bool) -> tuple[bytes, bytes]:
+def compile_filters(*, notify_renames: bool) -> tuple[bytes, bytes]:
     """The allowlist, and the exceptions by argument. libseccomp cannot say "all but" in one."""
     import pyseccomp as lib
 
@@ -98,11 +98,10 @@ def compile_filters(*, notify_connect: bool, notify_renames: bool) -> tuple[byte
         exceptions.add_rule(denied, "ioctl", lib.Arg(1, lib.MASKED_EQ, _LOW_32_BITS, request))
     for name in ("clone", "unshare"):
         new_user = lib.Arg(0, lib.MASKED_EQ, namespaces.USER, namespaces.USER)
-        exceptions.add_rule(denied, name, new_user)
+        exceptions.add_rule(lib.NOTIFY, name, new_user)  # to be refused, and explained
     probe = lib.Arg(0, lib.EQ, seccomp.PROBE_OPTION)
     exceptions.add_rule(lib.ERRNO(seccomp.PROBE_ANSWER), "prctl", probe)
-    if notify_connect:
-        exceptions.add_rule(lib.NOTIFY, "connect")
+    exceptions.add_rule(lib.NOTIFY, "connect")
     for number in renames.CALLS if notify_renames else ():
         if number >= 0:
             exceptions.add_rule(lib.NOTIFY, number)

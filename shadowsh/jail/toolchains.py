@@ -22,6 +22,11 @@ KNOWN = (
     ("SDKMAN_DIR", ".sdkman", "candidates"),
     ("JAVA_HOME", "", "bin/java"),
     ("GOROOT", "", "bin/go"),
+    ("UV_PYTHON_INSTALL_DIR", "", ".lock"),
+    ("CONDA_PREFIX", "", "conda-meta"),
+    ("MAMBA_ROOT_PREFIX", "micromamba", "pkgs"),
+    *(("", place, "conda-meta") for place in ("miniconda3", "anaconda3", "miniforge3")),
+    *(("", place, "") for place in (".conda/envs", ".conda/environments.txt", "go/bin")),
     ("", ".local/share/uv/python", ""),
     ("", ".config/mise/config.toml", ""),
     ("", ".tool-versions", ""),
@@ -32,6 +37,7 @@ KNOWN = (
 _PROGRAM_DIRECTORIES = ("bin", "sbin", "shims", "condabin")
 _LIBRARY_DIRECTORIES = ("lib", "lib64", "libexec", "include")
 _SIGNS_OF_AN_INSTALL = (*_LIBRARY_DIRECTORIES, "share", "pyvenv.cfg", "versions", "installs")
+_SIGNS_OF_A_PACKAGE = ("package.json", "pyproject.toml")
 _MOST_PROGRAMS = 5000
 
 
@@ -92,6 +98,18 @@ class Finder:
             yield from self._install_around(real)
         for program in programs:
             yield from self._follow(program, trusted=not is_within(real, self._project))
+
+    def around(self, program: str) -> Iterator[str]:
+        """What must be visible for one program, which the person has named, to run."""
+        yield program
+        yield from self._install_around(os.path.realpath(os.path.dirname(program)))
+        yield from self._follow(program, trusted=True)
+        real = os.path.realpath(program)
+        while not self._is_shared(real) and real != "/":
+            if any(os.path.exists(f"{real}/{name}") for name in _SIGNS_OF_A_PACKAGE):
+                yield real
+                break
+            real = os.path.dirname(real)
 
     def _follow(self, program: str, *, trusted: bool) -> Iterator[str]:
         """A link in the project may be the agent's work, so it can lead only to a whole install."""

@@ -134,8 +134,10 @@ static void follow(int channel, pid_t child) {
     }
 }
 
-static _Noreturn void keep(int channel) {
+static _Noreturn void keep(int channel, int control_group) {
     close(SUPERVISOR);
+    if (control_group >= 0 && (write(control_group, "0", 1) != 1 || close(control_group) != 0))
+        _exit(EXIT_SANDBOX);
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     struct command command;
@@ -180,11 +182,12 @@ int main(void) {
 
     /* When the supervisor goes, we go, and the kernel ends every process of the cell. */
     for (struct frame frame; receive_frame(SUPERVISOR, &frame); free(frame.payload.data)) {
-        if (frame.descriptor_count != 1)
+        if (frame.descriptor_count < 1)
             break;
         if (fork() == 0)
-            keep(frame.descriptors[0]);
-        close(frame.descriptors[0]);
+            keep(frame.descriptors[0], frame.descriptor_count > 1 ? frame.descriptors[1] : -1);
+        for (size_t i = 0; i < frame.descriptor_count; i++)
+            close(frame.descriptors[i]);
     }
     return 0;
 }

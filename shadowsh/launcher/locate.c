@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -24,6 +25,23 @@ static uint64_t project_key(const char *project) {
     for (; *project; project++)
         hash = (hash ^ (unsigned char)*project) * UINT64_C(0x100000001b3);
     return hash;
+}
+
+void take_pins(void) {
+    static char pins[4 * PATH_MAX];
+    const char *started = (const char *)getauxval(AT_EXECFN);
+    const char *name = started ? strrchr(started, '/') : NULL;
+    char path[PATH_MAX];
+    if (!name || strcmp(name, "/bash") != 0 ||
+        !FORMAT(path, "%.*s/.shadowsh-pins", (int)(name - started), started))
+        return;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    ssize_t size = read(file, pins, sizeof pins - 1);
+    close(file);
+    for (char *pin = pins; pin < pins + size; pin += strlen(pin) + 1)
+        putenv(pin);
 }
 
 static bool is_project_root(const char *directory, const char *sessions) {

@@ -19,6 +19,7 @@
 #include "inherit.h"
 #include "locate.h"
 #include "program.h"
+#include "rings.h"
 #include "wire.h"
 
 /* A cell's seccomp filter answers this made-up prctl with EOWNERDEAD (linux/seccomp.py). */
@@ -35,14 +36,14 @@ static const char *base_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
-static const char *real_shell(void) {
+static const char *real_shell(bool is_in_cell) {
     const char *shell = getenv("SHADOWSH_SHELL");
     if (!shell || !*shell)
         return "bash";
     struct stat chosen, self;
     if (strcmp(base_name(shell), "shadowsh") == 0 ||
-        (!stat(shell, &chosen) && !stat("/proc/self/exe", &self) && chosen.st_ino == self.st_ino &&
-         chosen.st_dev == self.st_dev))
+        (!is_in_cell && !stat(shell, &chosen) && !stat("/proc/self/exe", &self) &&
+         chosen.st_ino == self.st_ino && chosen.st_dev == self.st_dev))
         fail("SHADOWSH_SHELL names shadowsh itself\nhint: set it to the real shell, or unset it");
     return shell;
 }
@@ -83,13 +84,13 @@ static void fill_standard_descriptors(void) {
             fail("cannot open /dev/null: %s", strerror(errno));
 }
 
-static _Noreturn void hand_to_python(struct bytes request) {
+static _Noreturn void hand_to_python(struct bytes request, bool is_agents) {
     int file = memfd_create("request", 0);
     if (file < 0 || write(file, request.data, request.size) != (ssize_t)request.size)
         fail("cannot store the request: %s", strerror(errno));
     char number[16], shadow[PATH_MAX + sizeof "shadow"];
     snprintf(number, sizeof number, "%d", file);
-    if (!realpath("/proc/self/exe", shadow))
+    if (!realpath(is_agents ? AGENT_DIRECTORY "/shadow" : "/proc/self/exe", shadow))
         fail("cannot find my own path: %s", strerror(errno));
     strcpy(strrchr(shadow, '/') + 1, "shadow");
 
@@ -158,6 +159,8 @@ static _Noreturn void follow_command(int connection) {
                  "hint: staged changes are kept; see them with: shadow status");
         if (frame.kind == KIND_EXITED)
             end_as(frame_number(&frame));
+        else if (frame.kind == KIND_TIMED_OUT)
+            _exit(EXIT_TIMED_OUT);
         else if (frame.kind == KIND_FAILED)
             fail("%s", frame.payload.data);
         else if (frame.kind == KIND_STOPPED)
@@ -196,10 +199,17 @@ static struct bytes text(const char *string) {
 int main(int argc, char **argv) {
     if (argc < 1)
         fail("started without a name");
-    const char *shell = real_shell();
+    char covered[PATH_MAX];
+    bool is_in_cell = prctl(CELL_PROBE, 0, 0, 0, 0) < 0 && errno == EOWNERDEAD;
+    bool is_agents = is_in_cell && stands_in_for(covered);
+    if (!is_in_cell)
+        take_pins();
+    const char *shell = is_agents ? covered : real_shell(is_in_cell);
     bool bare = argc == 1 && argv[0][0] != '-' && strcmp(base_name(argv[0]), "shadowsh") == 0;
     argv[0] = shell_argv0(argv[0], shell);
-    if (prctl(CELL_PROBE, 0, 0, 0, 0) < 0 && errno == EOWNERDEAD)
+    if (is_agents)
+        stay_for_installed_script(shell, argv);
+    else if (is_in_cell)
         exec_program(shell, argv, true);
 
     struct inherited inherited;
@@ -211,7 +221,7 @@ int main(int argc, char **argv) {
     if (!cwd)
         fail("cannot find the current directory: %s\nhint: cd to the project", strerror(errno));
 
-    int connection = passed.has_terminal ? -1 : connect_to_session(cwd, project);
+    int connection = passed.has_terminal || is_agents ? -1 : connect_to_session(cwd, project);
     struct options options = {.flags = OPTION_SHELL | (bare ? OPTION_BARE : 0), .terminal = -1};
     struct bytes request = join_fields((struct bytes[FIELD_COUNT]){
         [FIELD_VERSION] = text(SHADOWSH_VERSION),
@@ -223,8 +233,11 @@ int main(int argc, char **argv) {
         [FIELD_PROGRAM] = text(shell),
         [FIELD_ARGV] = join_strings(argv),
         [FIELD_ENVIRONMENT] = join_strings(environ),
+        [FIELD_SETTINGS] = text(""),
     });
-    if (connection >= 0)
+    if (is_agents)
+        connection = leave_or_stay(shell, argv, request);
+    if (connection >= 0 && !passed.has_terminal)
         try_supervisor(connection, request, &passed);
-    hand_to_python(request);
+    hand_to_python(request, is_agents);
 }

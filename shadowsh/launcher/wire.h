@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define EXIT_TIMED_OUT 124
 #define EXIT_SANDBOX 125
 #define MAX_DESCRIPTORS 250 /* one SCM_RIGHTS message holds 253 */
 #define MAX_FRAME (8u << 20)
@@ -12,12 +13,15 @@
 enum kind {
     KIND_RUN = 1,
     KIND_SIGNAL = 4,
+    KIND_WHERE = 5,
     KIND_ACCEPTED = 10,
     KIND_EXITED = 11,
     KIND_STOPPED = 12,
     KIND_FAILED = 13,
     KIND_NOTICE = 14,
     KIND_STARTED = 15,
+    KIND_TIMED_OUT = 17,
+    KIND_STAY = 21,
 };
 
 /* A request is these fields in order, each behind a 32-bit length. */
@@ -31,6 +35,7 @@ enum field {
     FIELD_PROGRAM,
     FIELD_ARGV,        /* strings, each ending in NUL */
     FIELD_ENVIRONMENT, /* likewise */
+    FIELD_SETTINGS,    /* JSON, or nothing */
     FIELD_COUNT,
 };
 

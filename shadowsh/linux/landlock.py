@@ -12,14 +12,15 @@ WRITE_FILE = 1 << 1
 READ_FILE = 1 << 2
 READ_DIRECTORY = 1 << 3
 REMOVE = 1 << 4 | 1 << 5
-MAKE = 1 << 7 | 1 << 8 | 1 << 9 | 1 << 10 | 1 << 12  # all but character and block devices
+MAKE_PLAIN = 1 << 7 | 1 << 8  # directories and regular files
+MAKE = MAKE_PLAIN | 1 << 9 | 1 << 10 | 1 << 12  # all but character and block devices
 REFER = 1 << 13
 TRUNCATE = 1 << 14
 IOCTL_DEVICE = 1 << 15
+CONNECT = 1 << 16  # to a Unix socket that was bound outside the ruleset's domain
 
 _FOR_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEVICE
-# How many file rights there are from each ABI on. The seventeenth is connecting to a Unix socket
-# that was bound outside the ruleset's domain, which no rule here can grant.
+# How many file rights there are from each ABI on.
 _RIGHTS_SINCE = {1: 13, 2: 14, 3: 15, 5: 16, 9: 17}
 _SCOPES_SINCE = 6
 _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS = 0b11

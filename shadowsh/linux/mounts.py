@@ -12,6 +12,7 @@ REMOUNT = 0x20
 _RECURSIVE = 0x4000
 _PRIVATE = 0x40000
 _DETACH = 0x2
+_OWN_ROOT_AND_CWD = 0x200
 
 READ_ONLY = 0x1  # as a mount attribute, which shares the three NO_* values
 
@@ -34,13 +35,17 @@ def stop_propagation() -> None:
     call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
 
 
-def bind(source: int, target: int, attributes: int) -> None:
-    """Bind one open path, with the mounts under it, onto another."""
+def bind(source: int, target: int, attributes: int, namespace: int | None = None) -> None:
+    """Bind one open path, with the mounts under it, onto another. If the target lies in another
+    `namespace`, the calling thread moves there for good."""
     whole = _AT_EMPTY_PATH | _AT_RECURSIVE
     tree = syscall(_OPEN_TREE, source, b"", whole | _OPEN_TREE_CLONE | os.O_CLOEXEC)
     try:
         change = struct.pack("4Q", attributes, 0, 0, 0)
         syscall(_MOUNT_SETATTR, tree, b"", whole, change, len(change))
+        if namespace is not None:
+            call("unshare", _OWN_ROOT_AND_CWD)
+            call("setns", namespace, 0)
         syscall(_MOVE_MOUNT, tree, b"", target, b"", _MOVE_BY_DESCRIPTORS)
     finally:
         os.close(tree)

@@ -1,12 +1,14 @@
 """Listing and signalling the processes of one PID namespace, through its own /proc."""
 
+import ctypes
 import fcntl
 import os
 import signal
+import struct
 from collections import defaultdict
 from contextlib import suppress
 
-from shadowsh.linux.libc import by_architecture, prctl, syscall
+from shadowsh.linux.libc import by_architecture, call, prctl, syscall
 from shadowsh.linux.tree import ROOT, Tree, closing
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -17,18 +19,60 @@ def adopt_orphans() -> None:
     prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
-def descendants(proc: Tree, ancestor: int) -> list[int]:
-    """Each process comes before its children."""
+def _children(proc: Tree) -> dict[int, list[int]]:
     children = defaultdict(list)
     for name in proc.names(ROOT):
         line = proc.read(name + b"/stat", 1024) if name.isdigit() else None
         if line:
             # The name in parentheses is the process's own choice, so look past the last one.
             children[int(line.rpartition(b")")[2].split()[1])].append(int(name))
+    return children
+
+
+def _below(children: dict[int, list[int]], ancestor: int) -> list[int]:
     found = children.pop(ancestor, [])
     for pid in found:
         found += children.pop(pid, [])
     return found
+
+
+def descendants(proc: Tree, ancestor: int) -> list[int]:
+    """Each process comes before its children."""
+    return _below(_children(proc), ancestor)
+
+
+def families(proc: Tree, parent: int) -> dict[int, list[int]]:
+    """Each child of `parent`, with itself and its descendants."""
+    children = _children(proc)
+    return {child: [child, *_below(children, child)] for child in children.pop(parent, [])}
+
+
+def field(proc: Tree, pid: int, file: bytes, name: bytes) -> int:
+    """The last number of a line in a process's `status` or `io`; 0 if it has gone."""
+    text = proc.read(b"%d/%b" % (pid, file), 1 << 14) or b""
+    line = text.partition(b"\n%b:" % name)[2].partition(b"\n")[0]
+    return int(line.split()[-1]) if line else 0
+
+
+def lineage(proc: Tree, pid: int, below: int) -> list[int]:
+    """The process and its ancestors, up to a child of `below`. Nothing if it has none."""
+    found: list[int] = []
+    while pid > 1 and pid != below and pid not in found:
+        found.append(pid)
+        pid = field(proc, pid, b"status", b"PPid")
+    return found if pid == below else []
+
+
+def read_memory(pid: int, address: int, size: int) -> bytes:
+    """As much as can be read. Unlike /proc/PID/mem, it works if the process forbids dumps."""
+    buffer = ctypes.create_string_buffer(size)
+    local, remote = (
+        struct.pack("PN", start, size) for start in (ctypes.addressof(buffer), address)
+    )
+    with suppress(OSError):
+        count = call("process_vm_readv", pid, local, 1, remote, 1, 0)
+        return buffer.raw[:count]
+    return b""
 
 
 def send_signal(proc: Tree, pid: int, number: int) -> None:

@@ -74,6 +74,17 @@ def open_beneath(directory: int, path: bytes, flags: int) -> int:
         raise
 
 
+def remove_tree(path: str) -> None:
+    """Whatever the modes in it."""
+
+    with suppress(FileNotFoundError), Tree(path) as tree:
+        for each in tree.descendants(ROOT):
+            if (status := tree.status(each)) and stat.S_ISDIR(status.st_mode):
+                tree.set_mode(each, 0o700)
+        tree.empty(ROOT)
+        os.rmdir(path)
+
+
 class Tree:
     """Paths are bytes, relative to the root, which is ROOT."""
 
@@ -228,6 +239,33 @@ class Tree:
         for directory in reversed([path, *ancestors(path)][:-1]):
             with self.parent(directory) as (parent, name), suppress(FileExistsError):
                 os.mkdir(name, 0o755, dir_fd=parent)
+
+    def write(self, path: bytes, content: bytes, mode: int, mtime: int | None = None) -> None:
+        """Put a file in the place of whatever is there, or is in the way."""
+        self.clear_way(split(path)[0])
+        if (status := self.status(path)) and stat.S_ISDIR(status.st_mode):
+            self.remove_all(path)
+        with self.parent(path) as (directory, name):
+            temporary = b".new-" + os.urandom(6).hex().encode()
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with open(os.open(temporary, flags, mode, dir_fd=directory), "wb") as file:
+                file.write(content)
+                file.flush()
+                if mtime is not None:
+                    os.utime(file.fileno(), ns=(mtime, mtime))
+            os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
+
+    def clear_way(self, directory: bytes) -> list[bytes]:
+        """Make a directory, removing what is in its way. Returns those that were made."""
+        missing = []
+        for path in (directory, *ancestors(directory)):
+            if (status := self.status(path)) and stat.S_ISDIR(status.st_mode):
+                break
+            missing.append(path)
+            self.remove(path)
+        if missing:
+            self.make_directories(directory)
+        return missing
 
     def sync(self) -> None:
         """Make everything written to this file system durable."""

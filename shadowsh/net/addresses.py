@@ -10,6 +10,12 @@ CELL_ADDRESS = STAND_INS[1]
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 _THIS_NETWORK = ipaddress.IPv4Network("0.0.0.0/8")
+_PRIVATE = tuple(
+    map(
+        ipaddress.ip_network,
+        ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7", "fec0::/10"),
+    )
+)
 # Cloud metadata services that are not link-local.
 _METADATA = frozenset(map(ipaddress.ip_address, ("fd00:ec2::254", "100.100.100.200")))
 
@@ -34,6 +40,10 @@ def is_outside(address: Address) -> bool:
         or address in _THIS_NETWORK
         or address in _METADATA
     )
+
+
+def is_public(address: Address) -> bool:
+    return is_outside(address) and not any(address in network for network in _PRIVATE)
 
 
 class StandIns:

@@ -1,9 +1,10 @@
 """Just enough DNS to answer a cell's stub resolver. Queries are untrusted."""
 
-import ipaddress
 import re
 import struct
 from typing import NamedTuple
+
+from shadowsh.net.addresses import Address
 
 TYPE_A = 1
 NO_ERROR, SERVER_FAILURE, NO_SUCH_NAME = 0, 2, 3
@@ -45,7 +46,7 @@ def parse_query(packet: bytes) -> Query | None:
     return Query(id_, name.decode().lower(), type_, packet[_HEADER.size : end])
 
 
-def build_answer(query: Query, code: int, address: ipaddress.IPv4Address | None = None) -> bytes:
+def build_answer(query: Query, code: int, address: Address | None = None) -> bytes:
     header = _HEADER.pack(query.id, _RECURSIVE_RESPONSE | code, 1, int(address is not None), 0, 0)
     if address is None:
         return header + query.question

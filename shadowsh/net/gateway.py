@@ -1,8 +1,8 @@
-"""The way out of a cell that may use the network.
+"""The way out of a cell, and the way in to its published ports.
 
-Every address is local in such a cell. When a process calls connect(), seccomp tells us, and we
-listen on the address that it named before the call goes on. That address is only a hint: where
-a connection is relayed is decided from the accepted socket's own address.
+When a process calls connect(), seccomp tells us, and we listen in the cell on the address that it
+named before the call goes on. That address is only a hint: where a connection is relayed is
+decided from the accepted socket's own address.
 """
 
 import errno
@@ -15,32 +15,42 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from shadowsh.linux import namespaces, seccomp
-from shadowsh.linux.tree import closing
-from shadowsh.net import addresses, dns, relay
+from shadowsh.blocks import Block
+from shadowsh.linux import namespaces, processes, seccomp
+from shadowsh.net import addresses, dns, interface, relay
 from shadowsh.net.addresses import Address
+from shadowsh.net.outbound import Outbound, blocked
 
 MAX_LISTENERS = 256
 MAX_TASKS = 512  # connections and lookups at one time
 # A listener keeps the cell's own servers off its port, so an unused one goes soon.
 _LISTENER_SECONDS = 2.0
 _IPV6_FREEBIND = 78
+_LOOPBACK = {4: addresses.parse("127.0.0.1"), 6: addresses.parse("::1")}
+_RESOLVER = addresses.parse(addresses.RESOLVER), 53
 
 Endpoint = tuple[Address, int]
 
 
 def _named_endpoint(call: seccomp.Notification) -> Endpoint | None:
     _, pointer, size, *_ = call.arguments
-    try:
-        with closing(os.open(f"/proc/{call.pid}/mem", os.O_RDONLY)) as memory:
-            raw = os.pread(memory, min(size, 28), pointer).ljust(28, b"\0")
-    except (OSError, OverflowError):
-        return None
+    raw = processes.read_memory(call.pid, pointer, min(size, 28)).ljust(28, b"\0")
     (family,), (port,) = struct.unpack_from("H", raw), struct.unpack_from("!H", raw, 2)
-    packed = {socket.AF_INET: raw[4:8], socket.AF_INET6: raw[8:24]}.get(family)
-    return (addresses.parse(packed), port) if packed and port else None
+    if not port or family not in (socket.AF_INET, socket.AF_INET6):
+        return None
+    address = addresses.parse(raw[4:8] if family == socket.AF_INET else raw[8:24])
+    return _LOOPBACK[address.version] if address.is_unspecified else address, port
+
+
+def _is_datagram(call: seccomp.Notification) -> bool:
+    """Programs connect one only to learn their own address."""
+    with suppress(OSError):
+        path = f"/proc/{call.pid}/fd/{call.arguments[0]}"
+        return os.getxattr(path, "system.sockprotoname").startswith(b"UDP")
+    return False
 
 
 def _listen(endpoint: Endpoint) -> socket.socket:
@@ -57,16 +67,27 @@ def _listen(endpoint: Endpoint) -> socket.socket:
 
 class Gateway:
     """Borrows the cell's network namespace and its seccomp listener. `takes` sees each call
-    first, and says whether it was another than connect()."""
+    first, and gives its error number unless it is a connect(). `report` gets each block, with
+    the process that most likely met it."""
 
     def __init__(
-        self, network: int, notifications: int, takes: Callable[[seccomp.Notification], bool]
+        self,
+        network: int,
+        notifications: int,
+        outbound: Outbound,
+        takes: Callable[[seccomp.Notification], int | None],
+        report: Callable[[Block, int], None],
     ) -> None:
-        self._takes = takes
-        self._notifications = notifications
+        self._notifications, self._outbound = notifications, outbound
+        self._takes, self._report = takes, report
+        self.tried_ports: dict[int, float] = {}  # of the cell's own loopback, and when
         self._stand_ins = addresses.StandIns()
         self._listeners: dict[Endpoint, tuple[socket.socket, float]] = {}
+        self._published: dict[int, socket.socket] = {}
+        self._accepting: dict[int, Callable[[], None]] = {}
         self._connections: set[socket.socket] = set()
+        self._last_asker = 0
+        self._is_all_local = False
         self._tasks = threading.BoundedSemaphore(MAX_TASKS)
         # A socket belongs to the namespace of the thread that made it.
         self._in_cell = ThreadPoolExecutor(1)
@@ -75,6 +96,9 @@ class Gateway:
         self._resolver.bind((addresses.RESOLVER, 53))
         self._resolver.setblocking(False)
         self._closed = os.eventfd(0)
+        self._waiting = select.epoll()
+        for each in (self._closed, notifications, self._resolver.fileno()):
+            self._waiting.register(each, select.EPOLLIN)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -86,68 +110,111 @@ class Gateway:
         self._thread.join()
         self._in_cell.shutdown()
         os.close(self._closed)
-        self._resolver.close()
-        for listener, _used in self._listeners.values():
-            listener.close()
-        # What the command sent last may still be on its way out.
-        closer = threading.Timer(_LISTENER_SECONDS, self._interrupt_connections)
-        closer.daemon = True
-        closer.start()
+        self._waiting.close()
+        listeners = [listener for listener, _used in self._listeners.values()]
+        for each in (self._resolver, *listeners, *self._published.values()):
+            each.close()
+        if self._connections:  # what the command sent last may still be on its way out
+            closer = threading.Timer(_LISTENER_SECONDS, self._interrupt_connections)
+            closer.daemon = True
+            closer.start()
 
     def _interrupt_connections(self) -> None:
         for connection in list(self._connections):
             relay.interrupt(connection)
 
+    def publish(self, port: int) -> None:
+        """On the host's loopback only."""
+        if port not in self._published:
+            listener = self._published[port] = _listen((_LOOPBACK[4], port))
+            accept = partial(self._accept_all, listener, self._relay_inward)
+            self._accepting[listener.fileno()] = accept
+            self._waiting.register(listener, select.EPOLLIN)
+
     def _serve(self) -> None:
         while True:
-            listeners = {listener.fileno(): listener for listener, _ in self._listeners.values()}
-            waiting = select.poll()
-            for each in (self._closed, self._notifications, self._resolver.fileno(), *listeners):
-                waiting.register(each, select.POLLIN)
-            ready = dict(waiting.poll(_LISTENER_SECONDS * 1000 if listeners else None))
-            for descriptor in ready.keys() & listeners:
-                self._accept_all(listeners[descriptor])
-            if self._closed in ready or ready.get(self._notifications, 0) & select.POLLHUP:
+            ready = dict(self._waiting.poll(_LISTENER_SECONDS if self._listeners else None, 64))
+            for descriptor in ready:
+                if accept := self._accepting.get(descriptor):
+                    accept()
+            if self._closed in ready or ready.get(self._notifications, 0) & select.EPOLLHUP:
                 return
             with suppress(OSError):  # the caller has died, or withdrawn its query
+                if self._resolver.fileno() in ready:
+                    packet, asker = self._resolver.recvfrom(dns.MAX_QUERY)
+                    self._start(self._resolve, packet, asker, self._last_asker)
                 if self._notifications in ready:
                     call = seccomp.receive(self._notifications)
-                    seccomp.answer(self._notifications, call, self._prepare(call))
-                if self._resolver.fileno() in ready:
-                    self._start(self._resolve, *self._resolver.recvfrom(dns.MAX_QUERY))
+                    error = self._takes(call)
+                    error = self._prepare(call) if error is None else error
+                    seccomp.answer(self._notifications, call, error)
             self._close_unused_listeners()
+
+    def _host_of(self, address: Address) -> str | Address | None:
+        return self._stand_ins.name_of(address) if address in addresses.STAND_INS else address
 
     def _prepare(self, call: seccomp.Notification) -> int:
         """Returns the error that the connect() is to fail with, if any."""
-        endpoint = None if self._takes(call) else _named_endpoint(call)
-        if endpoint is None or addresses.is_cell_local(endpoint[0]):
+        if (endpoint := _named_endpoint(call)) is None:
             return 0
-        if not addresses.is_outside(endpoint[0]):
+        if endpoint == _RESOLVER:
+            self._last_asker = call.pid
+            return 0
+        address, port = endpoint
+        rules, host = self._outbound.rules(), self._host_of(address)
+        is_local = addresses.is_cell_local(address)
+        if host is None or not rules.allows(host, port) or (is_local and port in self._published):
+            if is_local:
+                self.tried_ports[port] = time.monotonic()
+                return 0
+            if host is not None and (port == _RESOLVER[1] or not _is_datagram(call)):
+                self._report(blocked(rules, host, port), call.pid)
             return errno.ENETUNREACH
+        try:
+            self._keep_listening(endpoint, is_local or isinstance(host, str), call.pid)
+        except OSError as error:  # on the loopback, the cell's own server comes first
+            return 0 if is_local else error.errno or errno.ENETUNREACH
+        return 0
+
+    def _keep_listening(self, endpoint: Endpoint, has_route: bool, pid: int) -> None:
+        if not (has_route or self._is_all_local):
+            self._in_cell.submit(interface.make_every_address_local).result()
+            self._is_all_local = True
         if endpoint in self._listeners:
             listener, _ = self._listeners.pop(endpoint)
         else:
-            try:
-                listener = self._in_cell.submit(_listen, endpoint).result()
-            except OSError as error:
-                return error.errno or errno.ENETUNREACH
+            listener = self._in_cell.submit(_listen, endpoint).result()
+            self._waiting.register(listener, select.EPOLLIN)
+        task = partial(self._relay_outward, pid)
+        self._accepting[listener.fileno()] = partial(self._accept_all, listener, task)
         self._listeners[endpoint] = listener, time.monotonic()
-        return 0
 
     def _close_unused_listeners(self) -> None:
-        for endpoint, (listener, used) in list(self._listeners.items()):  # oldest first
-            if len(self._listeners) > MAX_LISTENERS or time.monotonic() - used > _LISTENER_SECONDS:
-                self._accept_all(listener)
-                listener.close()
-                del self._listeners[endpoint]
+        while self._listeners:
+            endpoint, (listener, used) = next(iter(self._listeners.items()))  # the oldest
+            if (
+                len(self._listeners) <= MAX_LISTENERS
+                and time.monotonic() - used < _LISTENER_SECONDS
+            ):
+                return
+            self._accepting.pop(listener.fileno())()
+            self._waiting.unregister(listener)
+            listener.close()
+            del self._listeners[endpoint]
 
-    def _accept_all(self, listener: socket.socket) -> None:
+    def _accept_all(self, listener: socket.socket, task: Callable[[socket.socket], None]) -> None:
+        def carry(connection: socket.socket) -> None:
+            self._connections.add(connection)
+            with connection, suppress(OSError):
+                task(connection)
+            self._connections.discard(connection)
+
         with suppress(OSError):
             for _ in range(MAX_TASKS):
-                inner, _peer = listener.accept()
-                if not self._start(self._relay, inner):
-                    relay.reset_on_close(inner)
-                    inner.close()
+                accepted, _peer = listener.accept()
+                if not self._start(carry, accepted):
+                    relay.reset_on_close(accepted)
+                    accepted.close()
 
     def _start(self, task: Callable[..., None], *arguments: Any) -> bool:
         def run() -> None:
@@ -156,35 +223,44 @@ class Gateway:
             finally:
                 self._tasks.release()
 
-        has_room = self._tasks.acquire(blocking=False)
-        if has_room:
-            threading.Thread(target=run, daemon=True).start()
-        return has_room
-
-    def _relay(self, inner: socket.socket) -> None:
-        with inner:
-            host, port, *_ = inner.getsockname()
-            address = addresses.parse(host)
-            name = self._stand_ins.name_of(address) if address in addresses.STAND_INS else host
-            outer = relay.connect_outside(name, port) if name else None
-            if outer is None:
-                relay.reset_on_close(inner)
-                return
-            with outer:
-                self._connections |= {inner, outer}
-                relay.carry(inner, outer)
-                self._connections -= {inner, outer}
-
-    def _resolve(self, packet: bytes, asker: tuple[str, int]) -> None:
-        query = dns.parse_query(packet)
-        if query is None:
-            return
-        code, address = dns.NO_ERROR, None
+        if not self._tasks.acquire(blocking=False):
+            return False
         try:
-            socket.getaddrinfo(query.name, None, type=socket.SOCK_STREAM)
-            if query.type == dns.TYPE_A:
-                address = self._stand_ins.address_for(query.name)
-        except socket.gaierror as error:
-            code = dns.SERVER_FAILURE if error.errno == socket.EAI_AGAIN else dns.NO_SUCH_NAME
+            threading.Thread(target=run, daemon=True).start()
+        except RuntimeError:  # out of threads
+            self._tasks.release()
+            return False
+        return True
+
+    def _relay_outward(self, pid: int, inner: socket.socket) -> None:
+        number, port, *_ = inner.getsockname()
+        if host := self._host_of(addresses.parse(number)):
+            self._outbound.carry(inner, host, port, lambda block: self._report(block, pid))
+
+    def _relay_inward(self, outer: socket.socket) -> None:
+        port = outer.getsockname()[1]
+        for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+            with (
+                suppress(OSError, RuntimeError),  # no server there, or the cell has ended
+                self._in_cell.submit(socket.socket, family).result() as inner,
+            ):
+                inner.connect((host, port))
+                relay.carry(inner, outer)
+                return
+        relay.reset_on_close(outer)
+
+    def _resolve(self, packet: bytes, asker: tuple[str, int], pid: int) -> None:
+        if (query := dns.parse_query(packet)) is None:
+            return
+        name = query.name
+        code, address = dns.NO_ERROR, None
+        if name == socket.gethostname().lower() or f".{name}".endswith(".localhost"):
+            address = _LOOPBACK[4]
+        elif name.endswith(".arpa"):
+            code = dns.NO_SUCH_NAME
+        else:
+            code = self._outbound.look_up(name, lambda block: self._report(block, pid))
+            address = self._stand_ins.address_for(name) if code == dns.NO_ERROR else None
+        answer = dns.build_answer(query, code, address if query.type == dns.TYPE_A else None)
         with suppress(OSError):
-            self._resolver.sendto(dns.build_answer(query, code, address), asker)
+            self._resolver.sendto(answer, asker)

@@ -1,28 +1,43 @@
 """The one interface of a cell."""
 
+import fcntl
 import os
 import socket
+import struct
 
-from shadowsh.net.addresses import CELL_ADDRESS
+from shadowsh.net.addresses import CELL_ADDRESS, STAND_INS
 
 _LOOPBACK = 1
 _LOCAL_TABLE = 255
+_SET_FLAGS, _SET_ADDRESS, _SET_MASK = 0x8914, 0x8916, 0x891C
+_UP = 1
 
 
-def bring_up_loopback(*, catch_all: bool) -> None:
-    """With `catch_all` every address is local, so that the gateway can listen on any of them."""
+def bring_up_loopback() -> None:
+    """By ioctl, since importing a netlink library would double the time that a cell takes."""
+    with socket.socket() as control:
+        fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+        # On a loopback an address makes its whole prefix local.
+        for request, value in ((_SET_ADDRESS, CELL_ADDRESS), (_SET_MASK, STAND_INS.netmask)):
+            argument = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, value.packed)
+            fcntl.ioctl(control, request, argument)
+
+
+def make_every_address_local() -> None:
+    """So that the gateway can listen on an address that a command names by number."""
     from pyroute2 import IPRoute, NetlinkError
 
     try:
         with IPRoute() as netlink:
-            netlink.link("set", index=_LOOPBACK, state="up")
-            if not catch_all:
-                return
-            # getaddrinfo asks for no IPv4 answer unless there is an address besides 127.0.0.1.
-            netlink.addr("add", index=_LOOPBACK, address=str(CELL_ADDRESS), prefixlen=32)
             local = {"type": "local", "oif": _LOOPBACK, "table": _LOCAL_TABLE}
             netlink.route("add", dst="0.0.0.0/0", scope="host", **local)
             if os.path.exists("/proc/net/if_inet6"):
                 netlink.route("add", dst="::/0", family=socket.AF_INET6, **local)
     except NetlinkError as error:
         raise OSError(error.code, os.strerror(error.code)) from None
+
+
+def listening_ports(table: bytes) -> set[int]:
+    """From the text of /proc/net/tcp."""
+    rows = (line.split() for line in table.splitlines())
+    return {int(row[1].rpartition(b":")[2], 16) for row in rows if row[3:4] == [b"0A"]}

@@ -1,30 +1,22 @@
-"""Carrying one connection from a cell to an outside host."""
+"""Carrying one connection between a cell and the outside."""
 
 import socket
 import struct
 import threading
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from shadowsh.net import addresses
+from shadowsh.net.peek import RefusedError
 
-_CONNECT_SECONDS = 30
-_CHUNK = 1 << 18
+CONNECT_SECONDS = 30
+CHUNK = 1 << 18
 
 
-def connect_outside(host: str, port: int) -> socket.socket | None:
-    """Connects to the very address that it checked, so a name cannot be rebound in between."""
-    try:
-        candidates = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        return None
-    for family, kind, protocol, _, address in candidates:
-        if not addresses.is_outside(addresses.parse(str(address[0]))):
-            continue
-        with suppress(OSError), socket.socket(family, kind, protocol) as attempt:
-            attempt.settimeout(_CONNECT_SECONDS)
-            attempt.connect(address)
-            attempt.settimeout(None)
-            return attempt.dup()
+def connect(hosts: Iterable[object], port: int) -> socket.socket | None:
+    """To the first that answers. It is left with a timeout."""
+    for host in hosts:
+        with suppress(OSError, UnicodeError):
+            return socket.create_connection((str(host), port), CONNECT_SECONDS)
     return None
 
 
@@ -37,24 +29,53 @@ def interrupt(connection: socket.socket, how: int = socket.SHUT_RDWR) -> None:
         connection.shutdown(how)
 
 
-def _pump(source: socket.socket, sink: socket.socket) -> None:
-    buffer = memoryview(bytearray(_CHUNK))
+def _pump(
+    source: socket.socket, sink: socket.socket, start: Iterable[bytes], broken: threading.Event
+) -> None:
     try:
+        for data in start:
+            sink.sendall(data)
+        # A large buffer takes longer to make than a short connection lasts.
+        buffer = memoryview(bytearray(1 << 14))
         while count := source.recv_into(buffer):
             sink.sendall(buffer[:count])
-        interrupt(sink, socket.SHUT_WR)
-    except OSError:
+            if count == len(buffer) < CHUNK:
+                buffer = memoryview(bytearray(CHUNK))
+        if not broken.is_set():
+            interrupt(sink, socket.SHUT_WR)
+    except (OSError, RefusedError):
         # A broken connection must not look like one that ended in good order.
+        broken.set()
         for end in (source, sink):
             reset_on_close(end)
             interrupt(end, socket.SHUT_RD)
 
 
-def carry(inner: socket.socket, outer: socket.socket) -> None:
-    """Returns when both directions have ended."""
+def carry(
+    inner: socket.socket,
+    outer: socket.socket,
+    checked: Iterable[bytes] = (),
+    on_answer: Callable[[bytes], None] | None = None,
+) -> None:
+    """Returns when both directions have ended. `checked` reads the start of what goes out, and
+    `on_answer` sees the start of what comes back."""
+
+    def first_answer() -> Iterable[bytes]:
+        if on_answer:
+            data = b""
+            try:
+                data = outer.recv(1 << 14)
+            finally:
+                on_answer(data)
+            yield data
+
     for end in (inner, outer):
+        end.settimeout(None)
         end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    outward = threading.Thread(target=_pump, args=(inner, outer), daemon=True)
-    outward.start()
-    _pump(outer, inner)
-    outward.join()
+    broken = threading.Event()
+    inward = threading.Thread(
+        target=_pump, args=(outer, inner, first_answer(), broken), daemon=True
+    )
+    inward.start()
+    _pump(inner, outer, checked, broken)
+    inward.join()

@@ -1,121 +1,190 @@
-"""The cells of a session, and the policy that they share."""
+"""The cells of a session, and the site that its commands share."""
 
 import os
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 
-from shadowsh.errors import ShadowError
+from shadowsh.errors import ShadowError, explain
+from shadowsh.jail import layers
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.config import Config
-from shadowsh.jail.diagnosis import Layer, setting_up
-from shadowsh.jail.environment import EnvironmentFilter, as_mapping, lookup
+from shadowsh.jail.environment import EnvironmentFilter, as_mapping
 from shadowsh.jail.mounts import CellSpec
-from shadowsh.jail.notifications import BeforeRename
-from shadowsh.jail.policy import Storage, build_policy
-from shadowsh.jail.skeleton import Skeleton
+from shadowsh.jail.policy import Storage, build_policy, exposed_paths, hidden_in_project, present
+from shadowsh.jail.site import Site
+from shadowsh.jail.warm import WarmPlaces
+from shadowsh.net.outbound import Outbound
+from shadowsh.places import is_within
+from shadowsh.quoting import quote
 from shadowsh.session.layout import Layout
 from shadowsh.session.locate import Location
+from shadowsh.session.terms import LiveSettings, Terms, most_processes
+from shadowsh.session.workspace import Workspace
 from shadowsh.view.backend import LINKED_SUFFIX
 
+_PAUSE_SECONDS = 1.0  # a person needs longer than this to install something
 
-class _Jail:
-    """What every cell is built from. It is decided at the session's first command."""
 
-    def __init__(
-        self, location: Location, config: Config, layout: Layout, environment: bytes
-    ) -> None:
-        names = ("view", "home", "tmp", "var-tmp", "shells", "memory")
-        paths = [f"{os.path.realpath(location.directory)}/{name}" for name in names]
-        for path in paths:
-            os.makedirs(path, 0o700, exist_ok=True)
-        view, home, tmp, var_tmp, shells, memory = paths
-        linked = (layout.linked, view + LINKED_SUFFIX) if layout.linked else None
-        self._storage = Storage(view, home, tmp, var_tmp, shells, memory, linked)
-        self._renames = config.directory_renames and layout.backend == "overlay"
-        self._policy = build_policy(
-            location.project, self._storage, config, as_mapping(environment)
-        )
-        with setting_up(Layer.MOUNTS):
-            self.skeleton = Skeleton(self._policy, self._storage)
-        self.filter = EnvironmentFilter(config.env, self.skeleton.is_writable)
+def _storage(location: Location, layout: Layout) -> Storage:
+    names = ("view", "home", "tmp", "var-tmp", "shells", "exchange", "memory")
+    paths = [f"{os.path.realpath(location.directory)}/{name}" for name in names]
+    for path in paths:
+        os.makedirs(path, 0o700, exist_ok=True)
+    view, home, tmp, var_tmp, shells, exchange, memory = paths
+    linked = (layout.linked, view + LINKED_SUFFIX) if layout.linked else None
+    return Storage(view, home, tmp, var_tmp, shells, exchange, memory, linked)
 
-    def new_cell(self, before_rename: BeforeRename, *, network: bool) -> Cell:
-        self.skeleton.make_mount_points()
-        root = os.fsencode(self._storage.root)
-        return Cell(CellSpec(root, self._policy.mounts, network, self._renames), before_rename)
+
+def publish(cell: Cell, ports: tuple[int, ...]) -> None:
+    for port in ports:
+        try:
+            cell.gateway.publish(port)
+        except OSError as error:
+            message = explain(f"publish port {port}", error).message
+            raise ShadowError(message, "stop what uses it on the host, or take another") from None
 
 
 class Cells:
     def __init__(
-        self, location: Location, config: Config, layout: Layout, before_rename: BeforeRename
+        self, location: Location, live: LiveSettings, layout: Layout, workspace: Workspace
     ) -> None:
-        self._layout, self._before_rename = layout, before_rename
-        self._location, self._config = location, config
-        self._lock = threading.Lock()
-        self._jail: _Jail | None = None
+        self._location, self._live, self._layout = location, live, layout
+        self._workspace = workspace
+        self._lock = threading.RLock()
+        self._site: Site | None = None
+        self._warm = WarmPlaces(f"{os.path.realpath(location.directory)}/warm")
+        self._first_environment: Mapping[str, str] = {}
         self._sealed: Cell | None = None
-        self._widened: set[Cell] = set()
-        self._prepared: set[tuple[str, str]] = set()
+        self._others: set[Cell] = set()
+        self._last_used = 0.0
         self._is_closed = False
+        self._prepared = lru_cache(maxsize=8)(self._prepare)
+        self.filter_for = lru_cache(maxsize=8)(self._new_filter)
 
     @property
     def has_started(self) -> bool:
-        return self._jail is not None
+        return self._site is not None
 
-    def _ready_jail(self, environment: bytes = b"") -> _Jail:
-        if self._is_closed:
-            raise ShadowError("the session was stopped", "run the command again")
-        self._jail = self._jail or _Jail(self._location, self._config, self._layout, environment)
-        return self._jail
-
-    def prepare(self, environment: bytes) -> bytes:
-        """A caller's environment as its command gets it, with the places that it names made."""
-        places = lookup(environment, b"PWD"), lookup(environment, b"TMPDIR")
+    def site(self, environment: bytes = b"") -> Site:
+        """What it shows is decided at the session's first command."""
         with self._lock:
-            jail = self._ready_jail(environment)
-            if places not in self._prepared:
-                self._prepared.add(places)
-                if places[0].startswith("/"):
-                    jail.skeleton.mirror_links(places[0])
-                jail.skeleton.make_temporary_directory(places[1])
-            return jail.filter(environment)
+            if self._is_closed:
+                raise ShadowError("the session was stopped", "run the command again")
+            if self._site is None:
+                project, storage = self._location.project, _storage(self._location, self._layout)
+                self._first_environment = variables = as_mapping(environment)
+                policy = build_policy(project, storage, self._live.config, variables, self._warm)
+                self._site, self._last_used = Site(policy, storage), time.monotonic()
+            return self._site
+
+    def _new_filter(self, passed: tuple[str, ...]) -> EnvironmentFilter:
+        return EnvironmentFilter(passed, self.site().skeleton.is_writable)
+
+    def _prepare(self, environment: bytes, passed: tuple[str, ...]) -> bytes:
+        self.site(environment).prepare(as_mapping(environment))
+        return self.filter_for(passed)(environment)
+
+    def prepare(self, environment: bytes, config: Config) -> bytes:
+        """A caller's environment as its command gets it, with the places that it names made."""
+        with self._lock:
+            return self._prepared(environment, config.env)
+
+    def _build(self, site: Site, config: Config, outbound: Outbound, *, is_agents: bool) -> Cell:
+        site.skeleton.make_mount_points()
+        spec = CellSpec(
+            root=os.fsencode(site.storage.root),
+            mounts=site.policy.mounts,
+            renames=config.directory_renames and self._layout.backend == "overlay",
+            most_processes=most_processes(config),
+            has_landlock=not layers.missing(config.allow_missing),
+            has_high_pids=is_agents,
+        )
+        return Cell(spec, outbound, self._workspace.before_rename, self._workspace.commands.note)
+
+    def sealed(self) -> Cell:
+        with self._lock:
+            site = self.site()
+            if self._sealed and not self._sealed.is_alive():
+                self._sealed.close()
+                site.release(self._sealed)
+                self._sealed = None
+            if self._sealed is None:
+                outbound = Outbound(self._live.rules({}), self._first_environment)
+                self._sealed = self._build(site, self._live.config, outbound, is_agents=False)
+            publish(self._sealed, self._live.config.publish)
+            self._follow_toolchains()
+            return self._sealed
+
+    def _follow_toolchains(self) -> None:
+        if time.monotonic() - self._last_used > _PAUSE_SECONDS:
+            self._warm.forget_lookups()
+        self._last_used = time.monotonic()
 
     @contextmanager
-    def cell(self, *, network: bool) -> Iterator[Cell]:
-        """The sealed cell; or, for a run that may do more, one that ends with it."""
+    def own(
+        self, site: Site, terms: Terms, outbound: Outbound, *, is_agents: bool = False
+    ) -> Iterator[Cell]:
+        """A cell that ends with one run."""
         with self._lock:
-            jail = self._ready_jail()
-            if network:
-                cell = jail.new_cell(self._before_rename, network=True)
-                self._widened.add(cell)
-            else:
-                if self._sealed and not self._sealed.is_alive():
-                    self._sealed.close()
-                    self._sealed = None
-                cell = self._sealed = self._sealed or jail.new_cell(
-                    self._before_rename, network=False
-                )
+            self.site()
+            self._follow_toolchains()
+            cell = self._build(site, terms.config, outbound, is_agents=is_agents)
+            self._others.add(cell)
         try:
+            self._expose(site, cell, terms)
             yield cell
         finally:
-            if network:
-                cell.end_processes(gently=True)
-                cell.close()
-                self._widened.discard(cell)
+            cell.end_processes(gently=True)
+            cell.close()
+            self._others.discard(cell)
+            if not is_agents:
+                site.release(cell)
 
-    def _all(self) -> list[Cell]:
-        return [cell for cell in (self._sealed, *self._widened.copy()) if cell]
+    @contextmanager
+    def widened(self, terms: Terms, environment: bytes) -> Iterator[Cell]:
+        outbound = Outbound(self._live.rules(terms.options), as_mapping(environment))
+        with self.own(self.site(), terms, outbound) as cell:
+            publish(cell, terms.options.get("publish", ()))
+            yield cell
+
+    def _expose(self, site: Site, cell: Cell, terms: Terms) -> None:
+        project = self._location.project
+        paths = exposed_paths(project, terms.options.get("expose", ()))
+        for path in paths:
+            if not os.path.exists(path):
+                raise ShadowError(f"cannot expose {quote(path)}: there is no such path", "check it")
+        if not paths:
+            return
+        site.show(cell, paths)
+        real = [*map(os.path.realpath, paths)]
+        covered = present(hidden_in_project(project, self._live.config))
+        with self._workspace.turn() as staging:
+            staging.sync()
+            masked = [f"{project}/{staging.shown(path)}" for path in staging.host.masks]
+        for path in map(os.path.normpath, masked):
+            if any(is_within(path, each) for each in real) and cell.status(os.fsencode(path)):
+                site.show_as_on_host(cell, path)
+        for path in real:
+            if any(is_within(path, each) for each in covered):
+                site.show_as_on_host(cell, path)
+
+    def all(self) -> list[Cell]:
+        return [cell for cell in (self._sealed, *self._others.copy()) if cell]
 
     def has_processes(self) -> bool:
-        return any(cell.has_processes() for cell in self._all())
+        return any(cell.has_processes() for cell in self.all())
 
     def has_file_watchers(self) -> bool:
-        return any(cell.has_file_watchers() for cell in self._all())
+        return any(cell.has_file_watchers() for cell in self.all())
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-        for cell in self._all():
+        for cell in self.all():
             cell.end_processes(gently=True)
             cell.close()
+            if self._site:
+                self._site.release(cell)

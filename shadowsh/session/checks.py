@@ -13,6 +13,7 @@ from shadowsh.errors import ShadowError, explain
 from shadowsh.jail import layers
 from shadowsh.jail.config import load_config
 from shadowsh.jail.diagnosis import Layer, setting_up
+from shadowsh.jail.limits import describe_limits
 from shadowsh.linux import landlock, namespaces, seccomp
 from shadowsh.net import interface
 from shadowsh.quoting import quote
@@ -73,7 +74,8 @@ def _proc() -> str:
 def _loopback() -> str:
     layers.enter_namespaces()
     with setting_up(Layer.LOOPBACK):
-        interface.bring_up_loopback(catch_all=True)
+        interface.bring_up_loopback()
+        interface.make_every_address_local()
     return "comes up"
 
 
@@ -89,10 +91,14 @@ def _landlock() -> str:
 
 
 def _seccomp() -> str:
-    layers.enforce_seccomp(layers.compile_seccomp(network=True, renames=True), listen=True)
+    layers.enforce_seccomp(layers.compile_seccomp(renames=True))
     if not seccomp.answers_probe():
         raise ShadowError("the filter was loaded, but has no effect")
     return "the allowlist loads"
+
+
+def _limits() -> str:
+    return describe_limits()
 
 
 def _jail() -> str:
@@ -150,6 +156,7 @@ def run_checks() -> list[Check]:
         _loopback,
         _landlock,
         _seccomp,
+        _limits,
         _jail,
     )
     return [_in_child(attempt.__name__.lstrip("_"), attempt) for attempt in attempts]

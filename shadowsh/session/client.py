@@ -5,7 +5,7 @@ import signal
 import socket
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from shadowsh.errors import EXIT_HELD, ShadowError
@@ -24,6 +24,11 @@ class SessionEndedError(ShadowError):
     def __init__(self) -> None:
         hint = "staged changes are kept; see them with: shadow status"
         super().__init__("the session ended meanwhile", hint)
+
+
+def not_live() -> ShadowError:
+    hint = "run a command first; or use --allow-host, or allow_host in the config"
+    return ShadowError("the session is not running", hint)
 
 
 def try_connect(session_directory: str) -> socket.socket | None:
@@ -48,12 +53,15 @@ def try_connect(session_directory: str) -> socket.socket | None:
 
 
 def _open(
-    location: Location, kind: int, payload: bytes, descriptors: Sequence[int] = ()
+    location: Location,
+    kind: int,
+    payload: bytes,
+    descriptors: Sequence[int] = (),
+    held_signals: Iterable[int] = (),
 ) -> socket.socket:
     """A connection on which the supervisor has accepted the frame."""
     if len(payload) > frames.MAX_SIZE:
         raise ShadowError("the request is larger than 8 MiB", "name fewer paths at a time")
-    held_signals = signal.valid_signals() if kind == Kind.RUN else ()
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         connection = try_connect(location.directory)
@@ -80,11 +88,24 @@ def _open(
 
 
 def start_command(
-    location: Location, request: Request, descriptors: Sequence[int]
+    location: Location, request: Request, descriptors: Sequence[int], *, holds_signals: bool = True
 ) -> socket.socket:
-    """Returns with every signal blocked in this thread."""
+    """With `holds_signals` it returns with every signal blocked in this thread."""
     request.project = os.fsencode(location.project)
-    return _open(location, Kind.RUN, request.encode(), descriptors)
+    held = signal.valid_signals() if holds_signals else ()
+    return _open(location, Kind.RUN, request.encode(), descriptors, held)
+
+
+def start_agents_command(socket_path: str, request: Request) -> socket.socket:
+    """From an agent's cell. It too returns with every signal blocked."""
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect(socket_path)
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    frames.send(connection, Kind.RUN, request.encode(), request.numbers)
+    answer = frames.receive(connection)
+    if answer is None or answer.kind != Kind.ACCEPTED:
+        raise decode_error(answer.payload) if answer else SessionEndedError()
+    return connection
 
 
 class Control:
@@ -120,3 +141,11 @@ class Control:
             if progress:
                 progress(*struct.unpack("II", frame.payload))
         raise SessionEndedError
+
+
+def ask(location: Location, verb: str, otherwise: dict[str, Any], **arguments: Any) -> Any:
+    """One call. Looking at a session that does not exist must not create it."""
+    if not location.exists():
+        return otherwise
+    with Control(location) as control:
+        return control.call(verb, **arguments)

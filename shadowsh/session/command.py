@@ -6,18 +6,26 @@ import select
 import signal
 import socket
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
+from typing import NamedTuple
 
+from shadowsh.agents.profiles import unwrap
+from shadowsh.blocks import Block, explain_blocks
 from shadowsh.changes.commandlog import Logged
-from shadowsh.changes.describe import describe_steps
+from shadowsh.changes.describe import describe_effects
+from shadowsh.changes.history import Details
 from shadowsh.errors import EXIT_TIMED_OUT, ShadowError, explain
 from shadowsh.jail.cell import Cell
+from shadowsh.jail.limits import Limits
 from shadowsh.linux import frames
 from shadowsh.quoting import name_some, quote
+from shadowsh.session import hints
 from shadowsh.session import request as requests
-from shadowsh.session.cells import Cells
+from shadowsh.session.monitor import Monitor
 from shadowsh.session.plumbing import Plumbing
 from shadowsh.session.request import Request
+from shadowsh.session.terms import Terms
 from shadowsh.session.workspace import Workspace
 from shadowsh.wire import Kind, exit_code_of
 
@@ -26,85 +34,165 @@ _LONGEST_POLL_MS = 2**31 - 1
 _KILLED = int(signal.SIGKILL)  # as a wait status
 
 
-class Command:
-    def __init__(self, client: socket.socket, request: Request, workspace: Workspace) -> None:
-        self._client, self._request, self._workspace = client, request, workspace
-        self._has_timed_out = self._has_stopped = False
+class Call(NamedTuple):
+    """A client and what it asks for. The frame has the command's descriptors."""
 
-    def _tell(self, kind: int, payload: bytes = b"") -> None:
+    client: socket.socket
+    request: Request
+    frame: frames.Frame
+
+    def tell(self, kind: int, payload: bytes = b"") -> None:
         with suppress(ConnectionError):  # which the next poll finds
-            frames.send(self._client, kind, payload)
+            frames.send(self.client, kind, payload)
 
-    def run(self, cells: Cells, frame: frames.Frame) -> None:
-        request = self._request
-        request.environment = cells.prepare(request.environment)
-        network = bool(request.flags & requests.ALLOW_NETWORK)
-        with cells.cell(network=network) as cell, closing(Plumbing(cell)) as plumbing:
-            with cell.new_keeper() as keeper:
-                entry, exit_code = self._begin(), None
-                try:
-                    self._start(cell, keeper, plumbing, frame)
-                    status = self._follow(cell, keeper, plumbing)
-                    exit_code = EXIT_TIMED_OUT if self._has_timed_out else exit_code_of(status)
-                    if network:
-                        cell.end_processes(gently=True)
-                    lost_output = plumbing.finish()
-                    self._workspace.record_before_exit()
-                finally:
-                    if entry:
-                        self._workspace.commands.end(entry, exit_code)
+    def notify(self, line: str) -> None:
+        self.tell(Kind.NOTICE, line.encode("utf-8", "backslashreplace"))
+
+
+class Command:
+    """`agent` names the profile of the agent that asks for it; or that it is, with `is_agent`."""
+
+    def __init__(
+        self,
+        call: Call,
+        terms: Terms,
+        workspace: Workspace,
+        monitor: Monitor,
+        agent: str | None = None,
+        *,
+        is_agent: bool = False,
+    ) -> None:
+        self._call, self._client, self._request = call, call.client, call.request
+        self._terms, self._workspace, self._monitor = terms, workspace, monitor
+        self._is_agent = is_agent
+        self._limits = Limits(terms.config)
+        self._has_timed_out = self._has_stopped = False
+        self._callers_environment = call.request.environment
+        line, is_housekeeping = call.request.command_line(), False
+        if agent and not is_agent:
+            line, is_housekeeping = unwrap(terms.profiles.all[agent], line)
+        self._details = Details(time.time(), line, agent=agent, is_housekeeping=is_housekeeping)
+
+    def run(self, cell: Cell, environment: bytes, before_exit: Callable[[], object]) -> None:
+        """`before_exit` is called when the command has ended, and the client does not yet know."""
+        self._request.environment = environment
+        with closing(Plumbing(cell)) as plumbing, closing(self._limits):
+            entry, exit_code = self._begin(cell), None
+            try:
+                with self._limits.entrance() as entrance:
+                    self._request.inherited = self._limits.lower(self._request.inherited, cell)
+                    keeper = cell.new_keeper(entrance)
+                with keeper:
+                    started = time.monotonic()
+                    self._start(cell, keeper, plumbing)
+                    status = self._follow(cell, keeper, plumbing, entry)
+                exit_code = EXIT_TIMED_OUT if self._has_timed_out else exit_code_of(status)
+                if exit_code and entry:
+                    self._find_blocks(cell, entry, started)
+                before_exit()
+                lost_output = plumbing.finish()
+                self._workspace.record_before_exit()
+                if exit_code and entry:
+                    self._explain_blocks()
+            finally:
+                if entry:
+                    self._workspace.commands.end(entry, exit_code)
             self._report(status, lost_output)
             self._take_leave(entry)
+
+    def _find_blocks(self, cell: Cell, entry: Logged, started: float) -> None:
+        self._workspace.commands.claim(entry)
+        line, masks = self._details.command or b"", self._workspace.staging.host.masks.copy()
+        found = self._limits.blocks()
+        if self._has_timed_out and not self._request.timeout_ms:
+            why = f"the limit is {self._terms.config.timeout:g} s"
+            found.append(Block("time", "running longer", why, "a higher timeout in the config"))
+        with suppress(OSError):
+            found += hints.host_services(cell, started)
+            if not self._is_agent and not self._terms.options.get("expose"):
+                masked = (path for path, mask in masks.items() if mask.kind != "git")
+                found += hints.hidden_paths(line, cell, masked)
+        found += hints.dropped_variables(line, self._callers_environment, self._request.environment)
+        for block in found:
+            self._workspace.commands.note(block, cell, entry.keeper or 0)
+        self._workspace.commands.claim(entry)
+
+    def _explain_blocks(self) -> None:
+        if blocks := self._details.blocked:
+            trust = "; or, if .shadowsh.toml allows it: shadow trust"
+            self._call.notify(explain_blocks(blocks) + trust * bool(self._terms.settings.untrusted))
 
     def _take_leave(self, entry: Logged | None) -> None:
         """Until the client goes, it may be reading the terminal's last output."""
         while frame := frames.receive(self._client, _LARGEST_FROM_CELL):
+            frame.close_descriptors()
             if frame.kind == Kind.CALL:
-                with self._workspace.turn() as staging:
-                    steps = entry.steps if entry else []
-                    report = describe_steps(staging, steps)
-                    staged = len(staging.ledger.changed)
-                reply = json.dumps({"changes": report, "staged": staged}) if report else ""
-                frames.send_long(self._client, Kind.REPLY, reply.encode())
+                frames.send_long(self._client, Kind.REPLY, self._summary(entry))
 
-    def _begin(self) -> Logged | None:
+    def _summary(self, entry: Logged | None) -> bytes:
+        if entry is None or self._terms.config.quiet:
+            return b""
+        with self._workspace.turn() as staging:
+            told = entry.details.blocked if entry.details.exit_code else []
+            report = describe_effects(staging, [*entry.within, entry])
+            report["blocked"] = [each for each in report["blocked"] if Block(**each) not in told]
+            staged = len(staging.ledger.changed)
+        return json.dumps(report | {"staged": staged}).encode() if any(report.values()) else b""
+
+    def _begin(self, cell: Cell) -> Logged | None:
         with self._workspace.turn() as staging:
             staging.sync(retry=True)
             stale = sorted(staging.unrepaired)
-            request, entry = self._request, None
-            if not request.flags & requests.LOGS_ITSELF:
-                commands = self._workspace.commands
-                entry = commands.begin(request.command_line(), is_shell=request.has_only_options)
+            if bare := [path for path in stale if path in staging.host.masks]:
+                raise ShadowError(
+                    f"cannot mask {name_some(bare)} in the jail",
+                    "free some space, or run: shadow stop",
+                )
+            entry = None
+            if not self._request.flags & requests.LOGS_ITSELF:
+                entry = self._workspace.commands.begin(
+                    self._details, is_shell=self._request.has_only_options, is_agent=self._is_agent
+                )
+                entry.cell = cell
         if stale:
-            notice = (
+            self._call.notify(
                 f"the jail's view of {name_some(stale)} is stale, since a process there holds a "
                 "directory that was moved or replaced; leave it, or run: shadow stop"
             )
-            self._tell(Kind.NOTICE, notice.encode())
         return entry
 
-    def _start(
-        self, cell: Cell, keeper: socket.socket, plumbing: Plumbing, frame: frames.Frame
-    ) -> None:
-        request = self._request
+    def _start(self, cell: Cell, keeper: socket.socket, plumbing: Plumbing) -> None:
+        request, frame = self._request, self._call.frame
         for number, descriptor in zip(request.numbers, frame.descriptors, strict=True):
             plumbing.connect(number, descriptor)
         is_in_project = (request.cwd + b"/").startswith(request.project + b"/")
         if not is_in_project and not cell.has_directory(request.cwd):
-            notice = (
+            self._call.notify(
                 f"{quote(request.cwd)} is not in the jail; starting in {quote(request.project)}"
             )
-            self._tell(Kind.NOTICE, notice.encode())
             request.cwd = request.project
         request.numbers, request.terminal = list(plumbing.inner), plumbing.terminal
         if plumbing.master is not None:
             frames.send(self._client, Kind.HANDLES, descriptors=[plumbing.master])
-            frames.receive(self._client)  # it has set the terminal up
-        frames.send(keeper, Kind.RUN, request.encode(), list(plumbing.inner.values()))
+            if answer := frames.receive(self._client, _LARGEST_FROM_CELL):  # it is set up
+                answer.close_descriptors()
+        request.settings = b""
+        with suppress(ConnectionError):  # there is no keeper, as `_follow` will find
+            frames.send(keeper, Kind.RUN, request.encode(), list(plumbing.inner.values()))
         plumbing.release()
         frame.close_descriptors()
 
-    def _follow(self, cell: Cell, keeper: socket.socket, plumbing: Plumbing) -> int:
+    def _seconds_allowed(self) -> float | None:
+        """The configured limit is for commands, and not for an agent or a person's shell."""
+        request = self._request
+        is_shell = request.flags & requests.IS_SHELL and request.terminal >= 0
+        is_lasting = request.flags & requests.LOGS_ITSELF or (is_shell and request.has_only_options)
+        usual = None if is_lasting or self._is_agent else self._terms.config.timeout
+        return request.timeout_ms / 1000 or usual
+
+    def _follow(
+        self, cell: Cell, keeper: socket.socket, plumbing: Plumbing, entry: Logged | None
+    ) -> int:
         """Returns the command's wait status."""
         started = frames.receive(keeper, _LARGEST_FROM_CELL)
         if started is None or started.kind != Kind.STARTED:
@@ -112,15 +200,25 @@ class Command:
                 "cannot start the command: the jail could not make a process",
                 "end its background jobs with: shadow stop",
             )
-        keeper_pid = started.number
-        timeout_ms = self._request.timeout_ms
-        deadline = time.monotonic() + timeout_ms / 1000
+        if entry and not self._is_agent:
+            entry.keeper = started.number
+        self._monitor.wake()
+        if most := self._limits.uncounted_pids:
+            self._monitor.uncounted[cell, started.number] = most
+        try:
+            return self._wait(cell, keeper, started.number, plumbing)
+        finally:
+            self._monitor.uncounted.pop((cell, started.number), None)
+
+    def _wait(self, cell: Cell, keeper: socket.socket, keeper_pid: int, plumbing: Plumbing) -> int:
+        seconds = self._seconds_allowed()
+        deadline = time.monotonic() + (seconds or 0)
         waiting = select.poll()
         waiting.register(self._client, select.POLLIN)
         waiting.register(keeper, select.POLLIN)
         while True:
             left = max(0.0, deadline - time.monotonic()) * 1000
-            ready = dict(waiting.poll(min(left, _LONGEST_POLL_MS) if timeout_ms else None))
+            ready = dict(waiting.poll(min(left, _LONGEST_POLL_MS) if seconds else None))
             if keeper.fileno() in ready:
                 frame = frames.receive(keeper, _LARGEST_FROM_CELL)
                 if frame is None:
@@ -129,13 +227,14 @@ class Command:
                 if frame.kind == Kind.EXITED:
                     return frame.number
                 self._has_stopped = True
-                self._tell(Kind.STOPPED, frame.payload)
+                self._call.tell(Kind.STOPPED, frame.payload)
             elif ready:
                 frame = frames.receive(self._client, _LARGEST_FROM_CELL)
                 if frame is None:
                     plumbing.restore_terminal()
                     cell.end_processes(keeper_pid, gently=False)
                     return _KILLED
+                frame.close_descriptors()
                 with suppress(ConnectionError):
                     frames.send(keeper, Kind.SIGNAL, frame.payload)
             elif time.monotonic() >= deadline:
@@ -151,6 +250,6 @@ class Command:
         if lost_output:
             raise explain("write the command's output", lost_output)
         if self._has_timed_out:
-            self._tell(Kind.TIMED_OUT)
+            self._call.tell(Kind.TIMED_OUT)
         else:
-            self._tell(Kind.EXITED, status.to_bytes(4, "little"))
+            self._call.tell(Kind.EXITED, status.to_bytes(4, "little"))

@@ -8,14 +8,19 @@ import time
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from shadowsh.apply import apply, discard, export, plan, rollback, undo
 from shadowsh.apply.plan import Selection
-from shadowsh.changes import commandlog, describe, listing, patch, retention
-from shadowsh.changes.commandlog import CommandLog, Logged
-from shadowsh.changes.history import Operation, State, Step
+from shadowsh.changes import describe, listing, patch, retention
+from shadowsh.changes.commandlog import Logged
+from shadowsh.changes.history import Details, Operation, State
 from shadowsh.changes.listing import Change
-from shadowsh.changes.staging import Staging
+from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
+from shadowsh.net.rules import parse_rules
+from shadowsh.session.client import not_live
+from shadowsh.session.parts import Parts
 from shadowsh.session.snapshot import Snapshot
 from shadowsh.wire import Kind
 
@@ -30,11 +35,12 @@ class Verbs:
     """One client's. A verb that shows changes returns the number of a snapshot. Given back as
     `shown`, it makes an apply or a discard act on exactly what was shown."""
 
-    def __init__(self, staging: Staging, commands: CommandLog, client: socket.socket) -> None:
-        self._staging, self._commands, self._client = staging, commands, client
+    def __init__(self, parts: Parts, client: socket.socket) -> None:
+        self._staging, self._commands = parts.workspace.staging, parts.workspace.commands
+        self._live, self._cells, self._client = parts.live, parts.cells, client
         self._snapshots: dict[int, Snapshot] = {}
         self._running: Logged | None = None
-        self._untold: list[Step] = []
+        self._untold: list[Logged] = []
         self._last_progress = 0.0
 
     def close(self) -> None:
@@ -80,7 +86,22 @@ class Verbs:
             "generation": ledger.generation,
             "last_id": self._staging.history.last_id(),
             "pid": os.getpid(),
+            "blocked": msgspec.to_builtins([*self._commands.recent_blocks.copy()]),
         }
+
+    def allow(self, hosts: list[str]) -> Reply:
+        """Until the session's processes are stopped. The reply has all that was allowed so."""
+        if hosts and not self._cells.has_started:
+            raise not_live()
+        rules = self._live.rules({})()
+        for host in hosts:
+            if any(
+                isinstance(r.host, str) and rules.denies(r.host, r.port) for r in parse_rules(host)
+            ):
+                raise ShadowError(f"{host} is a denied host", "take it out of deny_host")
+        self._live.allowed += [host for host in hosts if host not in self._live.allowed]
+        self._commands.forget_blocks(hosts)
+        return {"allowed": self._live.allowed}
 
     def status(self) -> Reply:
         changes = describe.describe(self._staging, self._changes(None))
@@ -200,7 +221,10 @@ class Verbs:
             "command": None if details.command is None else os.fsdecode(details.command),
             "exit_code": details.exit_code,
             "changes": describe.describe_steps(self._staging, steps) if steps else [],
-            "blocked": [],
+            "blocked": msgspec.to_builtins(details.blocked),
+            "home": [os.fsdecode(path) for path in details.home],
+            "agent": details.agent,
+            "housekeeping": details.is_housekeeping,
             "time": details.time,
             "overlapped": details.overlapped,
             "reverts": details.reverts,
@@ -210,23 +234,22 @@ class Verbs:
     def begin(self, command: str) -> Reply:
         """An interactive shell has read a command line."""
         self._finish(None)
-        self._running = self._commands.begin(os.fsencode(command))
+        self._running = self._commands.begin(Details(time.time(), os.fsencode(command)))
         return {"staged": len(self._staging.ledger.changed)}
 
     def end(self, exit_code: int | None) -> Reply:
         """It is about to prompt. The reply has what changed since it last did."""
         self._finish(exit_code)
-        steps, self._untold = commandlog.combined(self._untold), []
-        reply: Reply = {"changes": [], "staged": len(self._staging.ledger.changed)}
-        if steps:
-            reply |= {"changes": describe.describe_steps(self._staging, steps)}
-        return reply | {"shown": self._snapshot()} if steps else reply
+        told, self._untold = self._untold, []
+        reply = describe.describe_effects(self._staging, told)
+        reply["staged"] = len(self._staging.ledger.changed)
+        return reply | {"shown": self._snapshot()} if reply["changes"] else reply
 
     def _finish(self, exit_code: int | None) -> None:
         if running := self._running:
             self._running = None
             self._commands.end(running, exit_code)
             self._commands.settle()
-            self._untold += running.steps
+            self._untold.append(running)
         self._staging.sync()
         self._untold += self._commands.log_strays()

@@ -60,7 +60,7 @@ def main() -> None:
     if os.fork():
         os._exit(0)  # so that we are no part of the caller's process tree
     location = Location(project, name)
-    is_new = not os.listdir(location.directory)
+    is_new = set(os.listdir(location.directory)) <= {"exchange"}
     try:
         with explained("start the session"):
             supervisor = _start(location)

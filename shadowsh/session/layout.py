@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     linked: str | None  # a git directory outside the project
 
 
-def choose_layout(location: Location, hidden: Iterable[str]) -> Layout:
+def choose_layout(location: Location, hidden: Iterable[str], configured: str | None) -> Layout:
     if location.exists():
         manifest = read_manifest(location.manifest)
         stored = Layout(manifest["backend"], manifest.get("linked"))
@@ -30,7 +30,7 @@ def choose_layout(location: Location, hidden: Iterable[str]) -> Layout:
         # An overlay with nothing staged holds nothing, so it can make way for another view.
         if stored.backend != "overlay" or manifest.get("staged") != 0 or manifest.get("linked"):
             return stored
-    wanted = os.environ.get("SHADOWSH_BACKEND") or None
+    wanted = os.environ.get("SHADOWSH_BACKEND") or configured
     if wanted not in (None, *BACKENDS):
         raise ShadowError(f"{quote(wanted or '')} is not a backend", "use overlay or copy")
     if linked := linked_git_directory(location.project):

@@ -92,3 +92,20 @@ def locate(project: str | None = None, name: str | None = None) -> Location:
     name = _checked_name(name)
     root = _project_around(current_directory()) if project is None else _named_project(project)
     return Location(root, name)
+
+
+def path_in_project(project: str, path: str, cwd: str) -> str:
+    """By its spelling, since the path may exist only in the view, or be a link itself."""
+    start = cwd if places.is_within(cwd, project) else project
+    for base in (start, cwd):
+        parts = os.path.normpath(os.path.join(base, path)).split("/")
+        for count in range(2, len(parts) + 1):
+            if path and places.is_within(
+                real := os.path.realpath("/".join(parts[:count])), project
+            ):
+                return os.path.relpath(os.path.join(real, *parts[count:]), project)
+    if ".git" in os.path.normpath(path).split("/") and os.path.exists(path):
+        return os.path.relpath(os.path.realpath(path), project)  # a worktree's git directory
+    raise ShadowError(
+        f"{quote(path) or 'an empty path'} is not in the project, {quote(project)}", "shadow status"
+    )

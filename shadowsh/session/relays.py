@@ -19,8 +19,8 @@ from shadowsh.net import relay
 _CHUNK = 1 << 20
 
 
-def in_background(task: Callable[[], None]) -> None:
-    threading.Thread(target=task, daemon=True).start()
+def in_background(task: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=task, args=arguments, daemon=True).start()
 
 
 def _queued(pipe: int) -> int:

@@ -7,13 +7,13 @@ from array import array
 from shadowsh import __version__
 
 IS_SHELL = 1
-ALLOW_NETWORK = 2
 LOGS_ITSELF = 4  # an interactive shell, whose client tells us of each command line
 IS_BARE = 8  # `shadowsh` under its own name, with no arguments
 
 _LENGTH = struct.Struct("I")
 _OPTIONS = struct.Struct("IiQ")
-_FIELD_COUNT = 9
+_FIELD_COUNT = 10
+_INHERITED_SIZE = 424
 
 
 def join_strings(strings: list[bytes]) -> bytes:
@@ -43,6 +43,7 @@ class Request:
         self.inherited = b""
         self.numbers: list[int] = []  # of the descriptors, in the command
         self.project = self.cwd = self.program = self.argv = self.environment = b""
+        self.settings = b""  # JSON, with the keys of the configuration
 
     @classmethod
     def decode(cls, payload: bytes) -> "Request":
@@ -56,11 +57,11 @@ class Request:
             options = _OPTIONS.unpack(fields[1])
         except struct.error as error:
             raise ValueError(error) from None
-        if at != len(payload):
+        if at != len(payload) or len(fields[2]) != _INHERITED_SIZE:
             raise ValueError("its fields do not add up")
         self = cls()
         self.version, _, self.inherited, numbers, self.project, self.cwd = fields[:6]
-        self.program, self.argv, self.environment = fields[6:]
+        self.program, self.argv, self.environment, self.settings = fields[6:]
         self.flags, self.terminal, self.timeout_ms = options
         self.numbers = array("i", numbers).tolist()
         return self
@@ -71,7 +72,7 @@ class Request:
             _OPTIONS.pack(self.flags, self.terminal, self.timeout_ms),
             self.inherited,
             array("i", self.numbers).tobytes(),
-            *(self.project, self.cwd, self.program, self.argv, self.environment),
+            *(self.project, self.cwd, self.program, self.argv, self.environment, self.settings),
         )
         return b"".join([_LENGTH.pack(len(field)) + field for field in fields])
 

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import stat
 import subprocess
 import time
 from contextlib import suppress
@@ -10,7 +9,7 @@ from contextlib import suppress
 from shadowsh import places
 from shadowsh.errors import ShadowError, explain
 from shadowsh.linux import frames
-from shadowsh.linux.tree import ROOT, Tree, closing
+from shadowsh.linux.tree import closing, remove_tree
 from shadowsh.quoting import quote
 from shadowsh.session.client import try_connect
 from shadowsh.session.locate import Location
@@ -47,12 +46,8 @@ def make_state_directory(*below: str) -> None:
 
 def remove_directory(location: Location) -> None:
     """Of a session that holds nothing. Left there, it would go on marking a project."""
-    with suppress(OSError), Tree(location.directory) as tree:
-        for path in tree.descendants(ROOT):
-            if (status := tree.status(path)) and stat.S_ISDIR(status.st_mode):
-                tree.set_mode(path, 0o700)
-        tree.empty(ROOT)
-        os.rmdir(location.directory)
+    with suppress(OSError):
+        remove_tree(location.directory)
     with suppress(OSError):
         os.rmdir(os.path.dirname(location.directory))
 

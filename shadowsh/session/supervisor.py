@@ -7,59 +7,64 @@ import signal
 import socket
 import threading
 import time
-import traceback
 from contextlib import suppress
 
-from shadowsh import __version__, places
-from shadowsh.errors import EXIT_HELD, ShadowError
-from shadowsh.jail.config import load_config
+from shadowsh import __version__
+from shadowsh.errors import ShadowError
+from shadowsh.jail import limits
+from shadowsh.jail.config import Config
 from shadowsh.jail.policy import hidden_in_project, present
 from shadowsh.linux import frames
 from shadowsh.linux.tree import closing
 from shadowsh.quoting import quote
+from shadowsh.session import runner
 from shadowsh.session.cells import Cells
-from shadowsh.session.command import Command
+from shadowsh.session.command import Call
 from shadowsh.session.control import Verbs
-from shadowsh.session.failures import explained
+from shadowsh.session.failures import explained, send_failure
 from shadowsh.session.layout import choose_layout
 from shadowsh.session.locate import Location
 from shadowsh.session.manifest import read_manifest, write_manifest
+from shadowsh.session.monitor import Monitor
+from shadowsh.session.parts import Parts
 from shadowsh.session.relays import in_background
 from shadowsh.session.request import Request, version_of, versioned
+from shadowsh.session.terms import LiveSettings, identity, most_processes
 from shadowsh.session.workspace import Workspace
-from shadowsh.wire import Kind, encode_error
+from shadowsh.wire import Kind
 
 _BACKLOG = 1024
 _FAREWELL_SECONDS = 1.0
 
 
-def _identity(path: str) -> tuple[int, int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino, 0 if os.path.isdir(path) else status.st_ctime_ns
+def _fixed_part(config: Config) -> tuple[object, ...]:
+    """The settings that a running jail cannot take up."""
+    fixed = config.expose, config.mask, config.publish, config.directory_renames
+    return *fixed, config.allow_missing, most_processes(config)
 
 
 class Supervisor:
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._config_file = places.config_file()
-        self._config_identity = _identity(self._config_file)
-        self._config = load_config(self._config_file)
+        self._live = LiveSettings(location.project)
+        self._config = self._live.config  # as it was at the start
         self._hidden = hidden_in_project(location.project, self._config)
         self._foundation = self._current_foundation()
         if location.exists():
             self._check_project(read_manifest(location.manifest)["project"])
-        self._layout = choose_layout(location, self._hidden)
+        self._layout = choose_layout(location, self._hidden, self._config.backend)
         # Before the view is touched. The count of changes is there only while it cannot be wrong.
         try:
             write_manifest(location, **self._layout._asdict())
         except OSError:
             if not location.exists() or read_manifest(location.manifest).get("staged") == 0:
                 raise
-        self._workspace = Workspace(location, self._layout, self._hidden)
-        self._cells = Cells(location, self._config, self._layout, self._workspace.before_rename)
+        self._workspace = Workspace(location, self._layout, self._hidden, self._config)
+        self._cells = Cells(location, self._live, self._layout, self._workspace)
+        monitor = Monitor(
+            location.directory, self._cells, self._live, self._workspace.commands.note
+        )
+        self._parts = Parts(location, self._live, self._workspace, self._cells, monitor)
         self._workspace.staging.has_listeners = self._cells.has_file_watchers
 
         self._lock = threading.Lock()
@@ -76,7 +81,8 @@ class Supervisor:
 
     def _current_foundation(self) -> object:
         """What the mounts were built on. They are wrong once it differs."""
-        return _identity(self._location.project), self._hidden and present(self._hidden)
+        project = identity(self._location.project)
+        return project and project[:2], self._hidden and present(self._hidden)
 
     def _check_project(self, project: str) -> None:
         if project != self._location.project:
@@ -89,12 +95,12 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._ask_to_stop())
         in_background(lambda: self._workspace.follow(self._cells.has_processes))
+        in_background(self._parts.monitor.run)
         waiting = select.poll()
         waiting.register(self._listener, select.POLLIN)
         waiting.register(self._wake, select.POLLIN)
-        idle_seconds = self._config.idle_minutes * 60
         while not self._is_stopping:
-            left = self._last_active + idle_seconds - time.monotonic()
+            left = self._last_active + self._live.config.idle_minutes * 60 - time.monotonic()
             if waiting.poll(min(max(left, 0), 86400) * 1000):
                 self._accept()
             elif left <= 0 and not self._stop_if_idle(besides=0):
@@ -127,10 +133,11 @@ class Supervisor:
     def _shut_down(self) -> None:
         self._listener.close()
         self._cells.close()
+        limits.remove_spent_groups()
         deadline = time.monotonic() + _FAREWELL_SECONDS
         while self._clients and time.monotonic() < deadline:
             time.sleep(0.005)
-        left = self._workspace.close(self._config.keep_days)
+        left = self._workspace.close(self._live.config.keep_days)
         with suppress(OSError):
             os.unlink(f"{self._location.directory}/socket")
             write_manifest(self._location, **self._layout._asdict(), **left)
@@ -142,7 +149,7 @@ class Supervisor:
             if frame:
                 self._dispatch(client, frame)
         except Exception as error:
-            _send_failure(client, error)
+            send_failure(client, error)
         finally:
             if frame:
                 frame.close_descriptors()
@@ -163,15 +170,17 @@ class Supervisor:
         elif not self._is_fit_for(version_of(frame.payload)):
             return
         elif frame.kind == Kind.RUN:
+            if not self._takes_up_settings():
+                return
             request = Request.decode(frame.payload)
             self._check_project(os.fsdecode(request.project))
             frames.send(client, Kind.ACCEPTED)
             with explained("run the command"):
-                Command(client, request, self._workspace).run(self._cells, frame)
+                runner.run(self._parts, Call(client, request, frame))
         else:
             self._check_project(os.fsdecode(frame.payload[len(versioned(b"")) :]))
             frames.send(client, Kind.ACCEPTED)
-            verbs = Verbs(self._workspace.staging, self._workspace.commands, client)
+            verbs = Verbs(self._parts, client)
             try:
                 while call := frames.receive_long(client):
                     self._answer(client, verbs, *json.loads(call.payload))
@@ -185,11 +194,25 @@ class Supervisor:
         elif self._current_foundation() != self._foundation:
             why = "the project, or a hidden path in it, was replaced while the session ran"
         else:
-            is_outdated = _identity(self._config_file) != self._config_identity
-            return not (self._is_stopping or (is_outdated and self._stop_if_idle(besides=1)))
+            return not self._is_stopping
         if self._stop_if_idle(besides=1):
             return False
         raise ShadowError(why, "shadow stop")
+
+    def _takes_up_settings(self) -> bool:
+        """If not, we are leaving too."""
+        self._live.refresh()
+        then, now = self._config, self._live.config
+        if now is then or _fixed_part(now) == _fixed_part(then):
+            return True
+        if self._stop_if_idle(besides=1):
+            return False
+        is_tighter = set(then.expose) - set(now.expose) or set(now.mask) - set(then.mask)
+        if is_tighter or set(then.publish) - set(now.publish):
+            raise ShadowError(
+                "the settings now allow less than the running jail does", "shadow stop"
+            )
+        return True
 
     def _answer(
         self, client: socket.socket, verbs: Verbs, verb: str, arguments: dict[str, object]
@@ -198,7 +221,7 @@ class Supervisor:
             with explained(verb), self._workspace.turn():
                 reply = getattr(verbs, verb)(**arguments)
         except Exception as error:
-            _send_failure(client, error)
+            send_failure(client, error)
             return
         descriptors = [reply.pop("file")] if "file" in reply else []
         try:
@@ -206,17 +229,3 @@ class Supervisor:
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
-
-
-def _send_failure(client: socket.socket, error: Exception) -> None:
-    if isinstance(error, ConnectionError):
-        return
-    if not isinstance(error, ShadowError):
-        with suppress(OSError):
-            traceback.print_exception(error)
-        error = ShadowError(
-            f"internal error: {error!r}", "please report it, with the session's supervisor.log"
-        )
-    with suppress(OSError):
-        kind = Kind.HELD if error.exit_code == EXIT_HELD else Kind.FAILED
-        frames.send(client, kind, encode_error(error))

@@ -10,9 +10,13 @@ from contextlib import contextmanager, suppress
 from shadowsh.apply.recover import recover_project, recover_view
 from shadowsh.changes.commandlog import CommandLog
 from shadowsh.changes.lift import lift
+from shadowsh.changes.masks import MaskRules
 from shadowsh.changes.retention import collect_garbage
 from shadowsh.changes.staging import Staging
 from shadowsh.errors import ShadowError
+from shadowsh.jail.config import Config
+from shadowsh.jail.policy import exposed_paths
+from shadowsh.places import is_within
 from shadowsh.session.failures import explained
 from shadowsh.session.layout import Layout
 from shadowsh.session.locate import Location
@@ -24,9 +28,15 @@ _REST_FACTOR = 8  # so following a busy build takes at most a ninth of a core
 
 
 class Workspace:
-    def __init__(self, location: Location, layout: Layout, hidden: Iterable[str]) -> None:
+    def __init__(
+        self, location: Location, layout: Layout, hidden: Iterable[str], config: Config
+    ) -> None:
         self._lock = threading.Lock()
-        self.staging = Staging(location.project, location.directory, hidden, *layout)
+        project = location.project
+        real = map(os.path.realpath, exposed_paths(project, config.expose))
+        exposed = (os.path.relpath(path, project) for path in real if is_within(path, project))
+        rules = MaskRules(config.mask, tuple(map(os.fsencode, exposed)))
+        self.staging = Staging(project, location.directory, hidden, *layout, rules)
         self.commands = CommandLog(self.staging)
         with explained("revert an interrupted apply"):
             recover_project(self.staging)

@@ -9,10 +9,28 @@ from shadowsh.terminal import outcome
 from shadowsh.terminal.progress import progress_bar
 
 KEYS = "adr"
+ALLOW_KEY = "h"
 
 
 def question(staged: int) -> str:
     return f"[a]pply {'it' if staged == 1 else f'all {staged:,}'}, [d]iscard, [r]eview"
+
+
+def allowable(blocked: list[dict[str, str]]) -> str | None:
+    """The last host that a key can allow."""
+    return next((each["host"] for each in reversed(blocked) if each["host"]), None)
+
+
+def offer(host: str) -> str:
+    return f"allow [h]ost {host}"
+
+
+def allow(control: Control, host: str) -> str:
+    try:
+        control.call("allow", hosts=[host])
+    except ShadowError as error:
+        return str(error)
+    return f"allowed {host}, until the session is stopped"
 
 
 def _apply(control: Control, shown: int) -> str:

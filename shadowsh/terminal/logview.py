@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from shadowsh.quoting import printable
+from shadowsh.quoting import counted, printable
 from shadowsh.terminal import style, summary
 from shadowsh.terminal.style import Style
 
@@ -17,7 +17,8 @@ def title(entry: Entry) -> str:
         return str(entry["kind"] + (f" of {entry['reverts']}" if entry["reverts"] else ""))
     if entry["command"] is None:
         return "(a background job)"
-    return "$ " + printable(os.fsencode(entry["command"])).replace("\t", " ")
+    command = printable(os.fsencode(entry["command"])).replace("\t", " ")
+    return f"{entry['agent'] or ''}$ {command}"
 
 
 def heading(entry: Entry, paint: Style) -> str:
@@ -40,10 +41,22 @@ def heading(entry: Entry, paint: Style) -> str:
     )
 
 
+def is_routine(entry: Entry) -> bool:
+    return entry["housekeeping"] and not (entry["changes"] or entry["blocked"] or entry["home"])
+
+
 def log_lines(entries: list[Entry], paint: Style) -> Iterator[str]:
+    folded = 0
     for entry in entries:
+        if is_routine(entry):
+            folded += 1
+            continue
         yield heading(entry, paint) + "\n"
         if entry["overlapped"]:
             note = "  overlapped with another command; which one made which change is not known"
             yield paint(note, style.DIM) + "\n"
         yield from summary.render(entry["changes"], paint, room=10).splitlines(keepends=True)
+        yield from summary.render_stopped(entry, paint, room=10).splitlines(keepends=True)
+    if folded:
+        count = counted(folded, "housekeeping command")
+        yield paint(f"({count} of an agent changed nothing; --json has all)", style.DIM) + "\n"

@@ -12,11 +12,10 @@ import tty
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from shadowsh import places
 from shadowsh.errors import ShadowError
-from shadowsh.jail.config import load_config
 from shadowsh.jail.environment import lookup
 from shadowsh.jail.mounts import SHELLRC
+from shadowsh.jail.settings import Settings
 from shadowsh.quoting import counted
 from shadowsh.session import request as requests
 from shadowsh.session.client import Control, start_command
@@ -56,8 +55,9 @@ def _add_hooks(request: Request, key: str) -> bool:
 class InteractiveShell:
     def __init__(self, location: Location, request: Request, *, quiet: bool = False) -> None:
         self._location, self._request = location, request
-        self._when = "never" if quiet else load_config(places.config_file()).prompt
-        self._is_quiet = quiet
+        config = Settings.load(location.project).config
+        self._is_quiet = quiet or config.quiet
+        self._when = "never" if self._is_quiet else config.prompt
         self._key = os.urandom(8).hex()
         self._paint = Style(1)
         self._started = 0.0
@@ -109,24 +109,29 @@ class InteractiveShell:
     def _after_command(self, relay: TerminalRelay, report: dict[str, Any]) -> int:
         """Returns how many changes are staged in the end."""
         staged: int = report["staged"]
-        if not report["changes"] or self._is_quiet:
+        if not (report["changes"] or report["blocked"] or report["home"]) or self._is_quiet:
             return staged
         if style.is_capable(1):
             relay.write(relay.escapes.tidy_up() + _LEGIBLE)
         _say(relay, "\n" * (not relay.escapes.is_at_line_start))
         relay.escapes.is_at_line_start = True
         _say(relay, summary.after_command(report, self._paint))
-        if self._when != "command" or not staged:
+        host, is_changed = actions.allowable(report["blocked"]), bool(report["changes"] and staged)
+        if self._when != "command" or not (host or is_changed):
             return staged
+        offers = [actions.question(staged)] * is_changed + ([actions.offer(host)] if host else [])
+        choices = actions.KEYS * is_changed + actions.ALLOW_KEY * bool(host)
         was_typing = relay.last_key_time if relay.last_key_time > self._started else 0.0
         try:
             keys.collect_typeahead(self._foreground.wait_for_keys, relay.type, was_typing)
-            _say(relay, self._question(staged))
-            key = keys.read_answer(self._foreground.wait_for_keys, relay.type, actions.KEYS)
+            _say(relay, self._question(", ".join(offers), "keep" if is_changed else "go on"))
+            key = keys.read_answer(self._foreground.wait_for_keys, relay.type, choices)
         except (InterruptedError, OSError):
             key = ""
         _say(relay, f"{key}\n")
-        if not key:
+        if host and key == actions.ALLOW_KEY:
+            _say(relay, actions.allow(self._control, host) + "\n")
+        if key in ("", actions.ALLOW_KEY):
             return staged
         relay.restore()
         self._perform(key, report["shown"])
@@ -134,8 +139,8 @@ class InteractiveShell:
         relay.resize()
         return int(self._control.call("count")["staged"])
 
-    def _question(self, staged: int) -> str:
-        return self._paint(f"{actions.question(staged)}, or Enter to keep? ", style.BOLD)
+    def _question(self, offers: str, otherwise: str = "keep") -> str:
+        return self._paint(f"{offers}, or Enter to {otherwise}? ", style.BOLD)
 
     def _perform(self, key: str, shown: int) -> None:
         if report := actions.perform(self._control, key, shown):
@@ -165,7 +170,7 @@ class InteractiveShell:
         try:
             # Keys typed ahead are for the shell that started us. Unread, they stay its own.
             if not wait(keys.PAUSE_SECONDS / 2):
-                print(self._question(staged), end="", flush=True)
+                print(self._question(actions.question(staged)), end="", flush=True)
                 key = keys.read_answer(wait, lambda _keys: None, actions.KEYS)
                 print(key, end="\r\n", flush=True)
         finally:

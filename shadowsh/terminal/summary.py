@@ -15,6 +15,7 @@ _COLOURS = {
     "sensitive": style.YELLOW,
     "deleted": style.RED,
     "history": style.RED,
+    "blocked": style.YELLOW,
     "added": style.GREEN,
     "modified": style.CYAN,
     "renamed": style.CYAN,
@@ -144,9 +145,18 @@ def render(changes: list[Change], paint: Style, room: int | None = None) -> str:
     return "".join(line.render(paint, width) + "\n" for line in lines_for(changes, room))
 
 
+def render_stopped(report: dict[str, Any], paint: Style, room: int = 4) -> str:
+    """What a command tried that was blocked, or that stays in the jail's home."""
+    blocked = [Line("blocked", each["target"], each["allow"]) for each in report["blocked"]]
+    home = [Line("home", quote(f"~/{path}"), "never applied") for path in report.get("home", ())]
+    lines = _within(room, blocked, "blocked", "attempt") + _within(room, home, "home", "path")
+    return "".join(line.render(paint, paint.width) + "\n" for line in lines)
+
+
 def after_command(report: dict[str, Any], paint: Style) -> str:
     """What a command changed, and the session's total."""
     total = (
         f"{counted(report['staged'], 'change')} staged" if report["staged"] else "nothing staged"
     )
-    return render(report["changes"], paint, room=6) + paint(f"shadow: {total}", style.BOLD) + "\n"
+    lines = render(report["changes"], paint, room=6) + render_stopped(report, paint)
+    return lines + paint(f"shadow: {total}", style.BOLD) + "\n"

@@ -46,13 +46,19 @@ class Watch:
         self._drawn = ""
         self._on_screen: deque[tuple[float, int]] = deque(maxlen=4)  # since when, and which
         self._report = ""
+        self._blocked: list[dict[str, str]] = []
+        self._offered: tuple[float, str | None] = 0.0, None  # since when, and which host
 
     def run(self) -> None:
         while (key := self._watch_until_key()) != "q":
             seen = [
                 shown for at, shown in self._on_screen if at < time.monotonic() - _REACTION_SECONDS
             ]
-            if seen or key == "r":
+            since, host = self._offered
+            if key == actions.ALLOW_KEY:
+                if host and since < time.monotonic() - _REACTION_SECONDS:
+                    self._report = actions.allow(self._control, host)
+            elif seen or key == "r":
                 self._report = actions.perform(self._control, key, seen[-1] if seen else 0)
             self._drawn, self._next_overview = "", 0.0
 
@@ -65,7 +71,7 @@ class Watch:
                     self._update()
                     if select.select([0] * self._has_keys, [], [], _POLL_SECONDS)[0]:
                         key = os.read(0, 1 << 16).rstrip(b"\n").decode("latin-1")
-                        if key in ("q", "\x04", *actions.KEYS):
+                        if key in ("q", "\x04", actions.ALLOW_KEY, *actions.KEYS):
                             return key.replace("\x04", "q")
             finally:
                 print("\x1b[?1049l" * is_full_screen, end="", flush=True)
@@ -80,6 +86,9 @@ class Watch:
             # Commands wait while we look, so look less often when that is slow.
             self._next_overview = now + 4 * (now - started)
             self._on_screen.append((now if self._on_screen else 0.0, self._overview["shown"]))
+        self._blocked = pulse["blocked"][-_RECENT_COMMANDS:]
+        if (host := actions.allowable(self._blocked)) != self._offered[1]:
+            self._offered = time.monotonic() if self._drawn else 0.0, host
         if pulse["last_id"] != (self._entries[-1]["id"] if self._entries else 0):
             log = self._control.call("log", count=_RECENT_COMMANDS, changes=False)
             self._entries = log["entries"]
@@ -94,12 +103,16 @@ class Watch:
         location = self._control.location
         heading = f"watching {quote(location.project)} ({location.name})"
         lines = [paint(style.shortened(heading, paint.width or len(heading)), style.BOLD)]
-        lines += [logview.heading(entry, paint) for entry in entries]
+        lines += [
+            logview.heading(entry, paint) for entry in entries if not logview.is_routine(entry)
+        ]
+        lines += summary.render_stopped({"blocked": self._blocked}, paint).splitlines()
         ending = [*self._report.splitlines()]
         ending.append(f"{counted(len(changes), 'change')} staged" if changes else "nothing staged")
         if self._has_keys:
-            offer = f"{actions.question(len(changes))}, [q]uit" if changes else "[q]uit"
-            ending.append(paint(offer, style.BOLD))
+            offers = [actions.question(len(changes))] if changes else []
+            offers += [actions.offer(host)] if (host := self._offered[1]) else []
+            ending.append(paint(", ".join([*offers, "[q]uit"]), style.BOLD))
         height = style.size(1).lines if os.isatty(1) else 40
         free = height - len(lines) - len(ending) - 3
         room = next(

@@ -20,7 +20,7 @@ def test_reads_what_editors_write(tmp_path, encoding, newline):
         (b"idel_minutes = 1", "idel_minutes"),
         (b"idle_minutes = 'long'", "idle_minutes"),
         (b"idle_minutes = nan", "idle_minutes"),
-        (b"expose = ['relative']", "expose"),
+        (b"expose = ['']", "expose"),
         (b"= 1", "line 1"),
         (b"# \xff", "UTF-8"),
         (b"a = " + b"[" * 100000, "recursion"),

@@ -1,0 +1,1 @@
+"""Agents: their profiles, their homes in the jail, and the shims for those that stay outside."""

@@ -1,0 +1,49 @@
+"""Keeping an agent from loading what is only staged. A command could write it a server to start,
+or rewrite its hook, and that would run with its keys."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from shadowsh.changes.entry import is_directory, is_file
+from shadowsh.changes.staging import Staging
+from shadowsh.errors import ShadowError
+from shadowsh.linux.tree import ROOT, all_above, ancestors
+from shadowsh.quoting import quote
+
+
+class Guard:
+    """`names` count in any directory, and `paths` only where they are."""
+
+    def __init__(self, names: Iterable[str], paths: Iterable[str]) -> None:
+        encoded = {os.fsencode(name) for name in names}
+        self._paths = encoded | {os.fsencode(path) for path in paths} - {ROOT}
+        choices = b"|".join(map(re.escape, encoded or [b"\0"]))
+        self._anywhere = re.compile(rb"(?:^|/)(?:%b)(?=/|\Z)" % choices)
+
+    def widen(self, staging: Staging) -> None:
+        """Once, since it looks at every staged change."""
+        matches = ((path, self._anywhere.search(path)) for path in staging.ledger.changed)
+        self._paths.update(path[: match.end()] for path, match in matches if match)
+
+    def staged(self, staging: Staging) -> tuple[list[bytes], ShadowError | None]:
+        """The paths to cover with the person's version; and why not all can be, if so."""
+        ledger, coverable, stuck = staging.ledger, [], []
+        for path in sorted(self._paths):
+            if path in ledger.changed or not ledger.changed.isdisjoint(ledger.below(path)):
+                view, host = staging.view.entry(path), staging.host.entry(path)
+                is_plain = is_file(view) or is_directory(view)
+                if is_plain and view and (host is None or host.type == view.type):
+                    coverable.append(path)
+                elif view or host:
+                    stuck.append(path)
+        for path in sorted(all_above(self._paths) & ledger.changed):
+            if (view := staging.view.entry(path)) and view.type == "symlink":
+                stuck.append(path)
+        outermost = [path for path in coverable if set(ancestors(path)).isdisjoint(coverable)]
+        if not stuck:
+            return outermost, None
+        return outermost, ShadowError(
+            f"the agent loads {quote(stuck[0])}, which a staged change removes or replaces",
+            f"shadow discard {quote(stuck[0])}; or apply it with --include-sensitive",
+        )

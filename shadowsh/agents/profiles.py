@@ -1,0 +1,65 @@
+"""The profiles that come with shadowsh, and those that the person has added or added to."""
+
+import os
+import shlex
+from contextlib import suppress
+from functools import cache
+
+import msgspec
+
+from shadowsh import places
+from shadowsh.errors import EXIT_USAGE, ShadowError
+from shadowsh.jail.config import Table, nearest
+from shadowsh.jail.profile import Profile
+from shadowsh.jail.settings import Settings, merged
+from shadowsh.quoting import quote
+
+_ALIASES = {"claude-code": "claude", "gemini-cli": "gemini", "roo-code": "roo"}
+
+
+@cache
+def _built_in() -> Table:
+    import tomllib
+
+    with open(f"{places.package_directory()}/agents/profiles.toml", "rb") as file:
+        return tomllib.load(file)
+
+
+class Profiles:
+    def __init__(self, settings: Settings) -> None:
+        self.all: dict[str, Profile] = {}
+        for name, table in merged(_built_in()["agents"], settings.table.get("agents", {})).items():
+            table = {"title": name, "commands": [name]} | table
+            providers = _built_in()["providers"] if table.get("any_provider") else {}
+            self.all[name] = msgspec.convert(merged(table, providers), Profile)
+
+    def name_for_command(self, program: str) -> str | None:
+        command = os.path.basename(program)
+        return next((name for name, each in self.all.items() if command in each.commands), None)
+
+    def checked_name(self, name: str) -> str:
+        """A profile's own name, which it may be given by that of its command."""
+        if found := name if name in self.all else _ALIASES.get(name) or self.name_for_command(name):
+            return found
+        hint = f"did you mean {nearest(name, self.all)}? The profiles are: {', '.join(self.all)}"
+        raise ShadowError(f"there is no agent profile {quote(name[:100])}", hint, EXIT_USAGE)
+
+
+def with_sandbox_off(profile: Profile, arguments: list[str]) -> list[str]:
+    has_own = any(word.partition("=")[0] in profile.unless for word in arguments)
+    rewritten = [profile.rewrite.get(word, word) for word in arguments]
+    return rewritten if has_own else [*profile.arguments, *rewritten]
+
+
+def unwrap(profile: Profile, command: bytes) -> tuple[bytes, bool]:
+    """What the model asked for, and whether the agent ran it for itself instead."""
+    import re
+
+    text = os.fsdecode(command)
+    for pattern in profile.unwrap:
+        if match := re.fullmatch(pattern, text, re.DOTALL):
+            parts = match.groupdict()
+            with suppress(ValueError):
+                (inner,) = shlex.split(parts["word"]) if parts.get("word") else [parts.get("text")]
+                return os.fsencode(inner or text), False
+    return command, any(re.fullmatch(each, text, re.DOTALL) for each in profile.housekeeping)

@@ -1,0 +1,45 @@
+"""The mounts by which every shell in an agent's cell leads to the launcher (launcher/rings.c)."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from shadowsh import places
+from shadowsh.jail.mounts import Access
+from shadowsh.jail.policy import Policy
+
+SHELLS = ("sh", "bash", "dash", "ash", "zsh", "fish", "ksh", "mksh", "csh", "tcsh", "rbash", "nu")
+PRIVATE = "/run/shadowsh/private"  # for the agent's own sockets, since /tmp is shared
+
+_REAL_SHELLS = "/run/shadowsh/real"
+_USUAL_DIRECTORIES = ("/bin", "/usr/bin", "/usr/local/bin")
+
+
+def is_shell(program: str) -> bool:
+    return os.path.basename(program).lstrip("-") in SHELLS
+
+
+def starts_a_shell(program: str) -> bool:
+    """Whether it is one, or a script for one."""
+    with suppress(OSError), open(program, "rb") as file:
+        first = os.fsdecode(file.readline(256))
+        return is_shell(program) or (first[:2] == "#!" and any(map(is_shell, first[2:].split())))
+    return False
+
+
+def _installed_shells(path: str) -> Iterator[str]:
+    directories = (each for each in (*_USUAL_DIRECTORIES, *path.split(":")) if each[:1] == "/")
+    found = {os.path.realpath(f"{each}/{name}") for each in set(directories) for name in SHELLS}
+    # BusyBox is every other command too.
+    others = ("busybox", "toybox", "shadowsh")
+    return (each for each in found if os.path.isfile(each) and not each.endswith(others))
+
+
+def with_second_ring(policy: Policy, path: str, socket_directory: str) -> Policy:
+    launcher = f"{places.scripts_directory()}/shadowsh"
+    shown = [os.fsdecode(mount.target) for mount in policy.mounts if mount.access is Access.READ]
+    table = [(socket_directory, places.AGENT_DIRECTORY, Access.SOCKETS)]
+    for shell in _installed_shells(path):
+        if any(places.is_within(shell, directory) for directory in shown):
+            table += [(shell, _REAL_SHELLS + shell, Access.READ), (launcher, shell, Access.READ)]
+    return policy.with_mounts(table)

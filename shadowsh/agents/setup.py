@@ -1,0 +1,117 @@
+"""What an agent's own configuration tells it to run and to reach."""
+
+import json
+import re
+import tomllib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from shadowsh.changes.redact import as_utf8
+from shadowsh.net.rules import Rule, parse_rules, spelled
+
+LARGEST = 16 << 20
+
+_KEY_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper")
+_SECTIONS = {
+    "hooks": "hook",
+    **dict.fromkeys(("mcpServers", "mcp_servers", "mcp"), "server"),
+    **dict.fromkeys(("statusLine", "fileSuggestion", "notify"), "helper"),
+    **dict.fromkeys((*_KEY_HELPERS, "auth"), "key helper"),
+}
+_BASE_URL = r"(?:base[-_]?url|api[-_]?base|(?:openai|ollama|anthropic)_(?:host|endpoint))"
+_NAMES_BASE_URL = re.compile(f".*{_BASE_URL}", re.IGNORECASE)
+_SPELLS_BASE_URL = re.compile(rf"""{_BASE_URL}[\s"':=]+(https?://[^\s"']+)""", re.IGNORECASE)
+_VARIABLE_KEYS = ("env_key", "bearer_token_env_var", "env_vars", "env_http_headers")
+_VARIABLE = re.compile(r"(?:\$\{?|\{env:)([A-Za-z_]\w*)")
+_STRING_OR_EXTRA = re.compile(r'("(?:\\.|[^"\\])*+")|//[^\n]*|/\*.*?\*/|,(?=\s*[}\]])', re.DOTALL)
+
+
+def parse_document(data: bytes) -> Any:
+    """JSON, with comments too, or TOML. Anything else is returned as text."""
+    text = as_utf8(data)[0].decode("utf-8", "replace")
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    if text.lstrip().startswith(("{", "/")):
+        plain = text
+        for _ in range(2):  # a comment may follow a last comma
+            plain = _STRING_OR_EXTRA.sub(lambda match: match[1] or "", plain)
+        with suppress(ValueError, RecursionError):
+            return json.loads(plain)
+    with suppress(ValueError, RecursionError):
+        return tomllib.loads(text)
+    return text
+
+
+def rule_for(url: str) -> tuple[str, Rule] | None:
+    """The person chose it, so it may lead to their own machine or network."""
+    with suppress(ValueError):
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        host = spelled(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
+        return host, parse_rules(host)[0]._replace(anywhere=True)
+    return None
+
+
+@dataclass(frozen=True)
+class Program:
+    kind: str  # hook, server, helper or key helper
+    words: tuple[str, ...]  # one, if it is a line for a shell
+    is_own: bool  # False if it came with the repository
+
+
+@dataclass
+class Setup:
+    programs: list[Program] = field(default_factory=list)
+    urls: list[str] = field(default_factory=list)
+    variables: set[str] = field(default_factory=set)
+    keys: set[str] = field(default_factory=set)  # those of them that are said to hold a key
+
+    def read(self, document: Any, *, is_own: bool = True, plugin_root: str = "") -> None:
+        """What came with the repository names no host and no variable."""
+        found = Setup()
+        if isinstance(document, str):
+            found.urls = _SPELLS_BASE_URL.findall(re.sub(r"(?m)^\s*#.*", "", document))
+        else:
+            with suppress(RecursionError):
+                found._walk(document, "", "")
+        for program in found.programs:
+            rooted = (
+                re.sub(r"\$\{\w+_PLUGIN_ROOT}", lambda _: plugin_root, w) for w in program.words
+            )
+            spellings = {program.words, tuple(rooted) if plugin_root else program.words}
+            self.programs += (Program(program.kind, words, is_own) for words in spellings)
+        if is_own:
+            self.urls += found.urls
+            self.variables |= found.variables | found.keys
+            self.keys |= found.keys
+
+    def _walk(self, node: Any, key: str, kind: str) -> None:
+        if isinstance(node, dict):
+            command, arguments = node.get("command"), node.get("args")
+            words = command if isinstance(command, list) else [command]
+            if kind:
+                self._add(kind, [*words, *(arguments if isinstance(arguments, list) else ())])
+            for name, value in node.items():
+                inner = key if key in _VARIABLE_KEYS else name
+                self._walk(value, inner, kind or _SECTIONS.get(name, ""))
+        elif isinstance(node, list):
+            if key == "notify":
+                self._add(kind, node)
+            for each in node:
+                self._walk(each, key, kind)
+        elif isinstance(node, str):
+            if key in _KEY_HELPERS:
+                self._add(kind, [node])
+            if _NAMES_BASE_URL.fullmatch(key) or (kind and key in ("url", "httpUrl")):
+                self.urls.append(node)
+            if key in _VARIABLE_KEYS:
+                self.keys.add(node)
+            elif key == "apiKey":
+                self.keys.update(_VARIABLE.findall(node))
+            elif kind or "{env:" in node:
+                self.variables.update(_VARIABLE.findall(node))
+
+    def _add(self, kind: str, words: list[Any]) -> None:
+        if words and all(isinstance(word, str) and "\0" not in word for word in words):
+            self.programs.append(Program(kind, tuple(words), is_own=True))

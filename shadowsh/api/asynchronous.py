@@ -1,0 +1,67 @@
+"""A session, for asyncio."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial, wraps
+from subprocess import CompletedProcess
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from shadowsh.api.process import Process
+from shadowsh.api.results import Arguments, Path, RunOptions
+from shadowsh.api.session import Session
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+async def _in_own_thread(task: Callable[[], _Result]) -> _Result:
+    """The loop's own pool is small, and a few long commands would hold up all the rest."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return await asyncio.get_running_loop().run_in_executor(pool, task)
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _awaitable(
+    method: Callable[Concatenate[Session, _Parameters], _Result],
+) -> Callable[Concatenate["AsyncSession", _Parameters], Coroutine[Any, Any, _Result]]:
+    @wraps(method)
+    async def call(
+        self: "AsyncSession", /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
+    ) -> _Result:
+        return await _in_own_thread(partial(method, self.session, *args, **kwargs))
+
+    return call
+
+
+class AsyncSession:
+    """The methods of `Session`, to be awaited. Cancelling a `run` ends its command."""
+
+    def __init__(self, project: Path | None = None, name: str | None = None) -> None:
+        self.session = Session(project, name)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    async def run(self, args: Arguments, **options: Unpack[RunOptions]) -> CompletedProcess[Any]:
+        process = Process(self.session.location, args, options)
+        try:
+            return await _in_own_thread(process.run)
+        finally:
+            process.cancel()
+
+    status = _awaitable(Session.status)
+    changes = _awaitable(Session.changes)
+    diff = _awaitable(Session.diff)
+    apply = _awaitable(Session.apply)
+    rollback = _awaitable(Session.rollback)
+    discard = _awaitable(Session.discard)
+    undo = _awaitable(Session.undo)
+    log = _awaitable(Session.log)
+    allow = _awaitable(Session.allow)
+    stop = _awaitable(Session.stop)

@@ -1,0 +1,233 @@
+"""Running one command as `subprocess.run` would, with no signal handler and no new process."""
+
+import fcntl
+import io
+import os
+import select
+import socket
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from shadowsh.api.results import Arguments, Policy, RunOptions, Stream
+from shadowsh.errors import EXIT_SANDBOX
+from shadowsh.linux import frames
+from shadowsh.session import request as requests
+from shadowsh.session.build import build_request
+from shadowsh.session.client import SessionEndedError, start_command
+from shadowsh.session.locate import Location
+from shadowsh.session.request import Request
+from shadowsh.terminal.escapes import EscapeFilter
+from shadowsh.wire import Kind, decode_error
+
+_CHUNK = 1 << 16
+
+Sink = Callable[[bytes], object]
+
+
+def _argv(args: Arguments, *, shell: bool) -> list[bytes]:
+    words = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
+    if not words:
+        raise ValueError("there is no command")
+    start = [os.environ.get("SHADOWSH_SHELL") or "bash", "-c"] if shell else []
+    argv = [os.fsencode(word) for word in (*start, *words)]
+    if any(b"\0" in word for word in argv):
+        raise ValueError("embedded null byte")
+    return argv
+
+
+def _request(location: Location, args: Arguments, options: RunOptions) -> Request:
+    if unknown := options.keys() - RunOptions.__optional_keys__:
+        raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
+    settings: dict[str, Any] = {k: v for k, v in options.items() if k in Policy.__optional_keys__}
+    settings["env"] = settings.pop("pass_env", None)
+    for key in ("allow_host", "expose", "env"):
+        if isinstance(settings.get(key), str | os.PathLike):
+            settings[key] = [settings[key]]
+    settings["expose"] = [
+        os.path.join(location.project, os.path.expanduser(p)) for p in settings.get("expose", ())
+    ]
+    is_shell = options.get("shell", False)
+    request = build_request(location, _argv(args, shell=is_shell), options.get("timeout"), settings)
+    request.flags = requests.IS_SHELL if is_shell else 0
+    cwd = os.path.join(location.project, options.get("cwd") or "")
+    request.cwd = os.fsencode(os.path.realpath(cwd))
+    variables = os.environ if (given := options.get("env")) is None else given
+    entries = [os.fsencode(f"{name}={value}") for name, value in variables.items()]
+    if any(b"\0" in entry for entry in entries):
+        raise ValueError("embedded null byte")
+    request.environment = requests.join_strings(entries)
+    request.numbers = [0, 1, 2]
+    return request
+
+
+def _writer(descriptor: int) -> Sink:
+    def write(data: bytes) -> None:
+        with suppress(OSError), open(descriptor, "wb", closefd=False) as file:
+            file.write(data)
+
+    return write
+
+
+def _terminal_writer(descriptor: int) -> Sink:
+    escapes, write = EscapeFilter(), _writer(descriptor)
+    return lambda data: write(b"".join(p for p in escapes.feed(data) if isinstance(p, bytes)))
+
+
+class Process:
+    def __init__(self, location: Location, args: Arguments, options: RunOptions) -> None:
+        self._location, self._args, self._options = location, args, options
+        self._request = _request(location, args, options)
+        self._is_text = bool(
+            options.get("text") or options.get("encoding") or options.get("errors")
+        )
+        self._captured: dict[int, list[bytes]] = {}
+        self._sinks: dict[int, Sink] = {}  # by our ends of pipes
+        self._stderr: Sink = _writer(2)
+        self._lock = threading.Lock()
+        self._connection: socket.socket | None = None
+        self._is_cancelled = False
+
+    def cancel(self) -> None:
+        """From any thread. The supervisor ends a command whose client has gone."""
+        with self._lock, suppress(OSError):
+            self._is_cancelled = True
+            if self._connection:
+                self._connection.shutdown(socket.SHUT_RDWR)
+
+    def run(self) -> "subprocess.CompletedProcess[Any]":
+        with ExitStack() as ours:
+            with ExitStack() as theirs:
+                descriptors = self._connect_streams(ours, theirs)
+                connection = start_command(
+                    self._location, self._request, descriptors, holds_signals=False
+                )
+            with self._lock:
+                self._connection = ours.enter_context(connection)
+            ours.callback(self.cancel)
+            if self._is_cancelled:
+                raise SessionEndedError
+            status = self._wait(connection)
+        stdout, stderr = self._output(1), self._output(2)
+        if status is None:
+            raise subprocess.TimeoutExpired(
+                self._args, self._options.get("timeout") or 0, stdout, stderr
+            )
+        code = os.waitstatus_to_exitcode(status)
+        result = subprocess.CompletedProcess(self._args, code, stdout, stderr)
+        if self._options.get("check"):
+            result.check_returncode()
+        return result
+
+    def _text_stream(self, data: bytes = b"") -> io.TextIOWrapper:
+        encoding = self._options.get("encoding") or "locale"
+        return io.TextIOWrapper(io.BytesIO(data), encoding, self._options.get("errors"))
+
+    def _output(self, number: int) -> str | bytes | None:
+        if number not in self._captured:
+            return None
+        data = b"".join(self._captured[number])
+        return self._text_stream(data).read() if self._is_text else data
+
+    def _connect_streams(self, ours: ExitStack, theirs: ExitStack) -> list[int]:
+        options = self._options
+        streams = [options.get("stdin"), options.get("stdout"), options.get("stderr")]
+        if options.get("capture_output"):
+            if streams[1:] != [None, None]:
+                raise ValueError("stdout and stderr may not be used with capture_output")
+            streams[1:] = subprocess.PIPE, subprocess.PIPE
+        if options.get("input") is not None and streams[0] is not None:
+            raise ValueError("stdin and input may not both be used")
+        null = os.open(os.devnull, os.O_RDWR)
+        theirs.callback(os.close, null)
+        descriptors = [self._input(streams[0], null, theirs)]
+        for number, stream in enumerate(streams[1:], 1):
+            if stream == subprocess.STDOUT:
+                descriptors.append(descriptors[1])
+                continue
+            descriptor = _descriptor(stream, number, null)
+            if stream == subprocess.PIPE:
+                sink: Sink = self._captured.setdefault(number, []).append
+            else:
+                sink = (
+                    _terminal_writer(descriptor) if os.isatty(descriptor) else _writer(descriptor)
+                )
+            if number == 2 or streams[2] == subprocess.STDOUT:
+                self._stderr = sink if stream == subprocess.PIPE else _writer(descriptor)
+            if stream == subprocess.PIPE or os.isatty(descriptor):
+                reader, descriptor = os.pipe()
+                ours.callback(os.close, reader)
+                theirs.callback(os.close, descriptor)
+                self._sinks[reader] = sink
+            descriptors.append(descriptor)
+        return descriptors
+
+    def _input(self, stream: Stream, null: int, theirs: ExitStack) -> int:
+        if (data := self._options.get("input")) is None:
+            descriptor = _descriptor(stream, 0, null)
+            return null if os.isatty(descriptor) else descriptor
+        if isinstance(data, str):
+            settings = self._text_stream()
+            data = data.encode(settings.encoding, settings.errors or "strict")
+        file = theirs.enter_context(open(os.memfd_create("input"), "w+b"))  # noqa: SIM115
+        file.write(data)
+        file.seek(0)
+        return file.fileno()
+
+    def _wait(self, connection: socket.socket) -> int | None:
+        """The wait status, or None if it timed out. A background job is not waited for."""
+        waiting = select.poll()
+        for descriptor in (connection.fileno(), *self._sinks):
+            waiting.register(descriptor, select.POLLIN)
+        while True:
+            ready = dict(waiting.poll())
+            for reader in ready.keys() & self._sinks:
+                if data := os.read(reader, _CHUNK):
+                    self._sinks[reader](data)
+                else:
+                    waiting.unregister(reader)
+            if connection.fileno() not in ready:
+                continue
+            if (frame := frames.receive(connection)) is None:
+                raise SessionEndedError
+            self._drain()
+            if frame.kind == Kind.NOTICE:
+                self._stderr(b"shadowsh: %b\n" % frame.payload)
+            elif frame.kind in (Kind.EXITED, Kind.TIMED_OUT):
+                self._leave_to_jobs()
+                return frame.number if frame.kind == Kind.EXITED else None
+            elif frame.kind != Kind.STOPPED:
+                raise decode_error(frame.payload, EXIT_SANDBOX)
+
+    def _drain(self) -> None:
+        for reader, sink in self._sinks.items():
+            if _events(reader) & select.POLLIN:
+                sink(os.read(reader, fcntl.fcntl(reader, fcntl.F_GETPIPE_SZ)))
+
+    def _leave_to_jobs(self) -> None:
+        """One that still holds a pipe would die of SIGPIPE if nobody read it."""
+
+        def discard(reader: int) -> None:
+            with open(reader, "rb", buffering=0) as pipe:
+                while pipe.read(_CHUNK):
+                    pass
+
+        for reader in self._sinks:
+            if not _events(reader) & select.POLLHUP:
+                threading.Thread(target=discard, args=(os.dup(reader),), daemon=True).start()
+
+
+def _events(reader: int) -> int:
+    waiting = select.poll()
+    waiting.register(reader, select.POLLIN)
+    return dict(waiting.poll(0)).get(reader, 0)
+
+
+def _descriptor(stream: Stream, inherited: int, null: int) -> int:
+    if stream is None:
+        return inherited if os.path.exists(f"/proc/self/fd/{inherited}") else null
+    if isinstance(stream, int):
+        return stream if stream >= 0 else null
+    return stream.fileno()

@@ -1,0 +1,35 @@
+"""What commands write in the jail's home. It is reported, and never applied."""
+
+import os
+import re
+
+from shadowsh.linux.tree import ROOT, Tree
+from shadowsh.view.watcher import Watcher
+
+_MOST = 20
+_DEPTH = 3
+# Caches and histories, which nearly every tool writes.
+_ROUTINE = re.compile(
+    rb"""(?x) (?:
+        \.cache | \.npm | \.m2 | \.gradle | \.cargo | \.conda | go | \.local/state | \.config/go
+      | \.local/share/(?:fish|pnpm|nvim) | \.config/fish/fish_variables[^/]* | \.zcompdump[^/]*
+      | \.[^/]*(?:history|hst|viminfo|hsts)[^/]* | \.claude/shell-snapshots
+    ) (?:/|\Z)"""
+)
+
+
+class HomeWrites:
+    def __init__(self, directory: str) -> None:
+        os.makedirs(directory, 0o700, exist_ok=True)
+        self._tree = Tree(directory)
+        self._watcher = Watcher(self._tree, lambda path: bool(_ROUTINE.match(path)))
+        self._watcher.walk()
+
+    def take(self) -> list[bytes]:
+        if not (events := self._watcher.take()):
+            return []
+        files = events.paths - events.trees - {ROOT}
+        tops = sorted({b"/".join(path.split(b"/")[:_DEPTH]) for path in files})
+        # Not a temporary file that came and went.
+        kept = (path for path in tops if path not in events.arrived or self._tree.status(path))
+        return list(kept)[:_MOST]

@@ -1,0 +1,22 @@
+"""shadow trust"""
+
+import json
+from argparse import Namespace
+
+from shadowsh.cli.common import location_of
+from shadowsh.jail import settings
+from shadowsh.quoting import quote
+from shadowsh.session.spawn import make_state_directory
+
+
+def main(options: Namespace) -> int:
+    project = location_of(options).project
+    make_state_directory()
+    table = settings.trust(project)
+    if table is None:
+        print(f"nothing to trust: {quote(project)} has no {settings.PROJECT_FILE}")
+        return 0
+    print(f"trusted {quote(f'{project}/{settings.PROJECT_FILE}')}, until it changes")
+    for key, value in table.items():
+        print(f"  {key} = {json.dumps(value)}")
+    return 0

@@ -1,0 +1,96 @@
+"""A policy made real: the file system on which any number of cells can be built."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from shadowsh.errors import ShadowError, explain
+from shadowsh.jail import generated
+from shadowsh.jail.cell import Cell
+from shadowsh.jail.diagnosis import Layer, setting_up
+from shadowsh.jail.exposure import Exposure
+from shadowsh.jail.mounts import EXCHANGE, Access
+from shadowsh.jail.policy import Policy, Storage, is_never_shown
+from shadowsh.jail.secrets import TOOLCHAIN_CREDENTIALS
+from shadowsh.jail.skeleton import Place, Skeleton
+from shadowsh.linux.tree import closing
+from shadowsh.places import is_within
+from shadowsh.quoting import quote
+
+
+class Site:
+    def __init__(self, policy: Policy, storage: Storage) -> None:
+        self.policy, self.storage = policy, storage
+        with setting_up(Layer.MOUNTS):
+            self.skeleton = Skeleton(policy, storage)
+        self._borrowed: dict[Cell, list[Place]] = {}
+
+    def prepare(self, environment: Mapping[str, str]) -> None:
+        """Make the places that a caller's variables name."""
+        skeleton = self.skeleton
+        if environment.get("PWD", "").startswith("/"):
+            skeleton.mirror_links(environment["PWD"])
+        skeleton.make_temporary_directory(environment.get("TMPDIR", ""))
+        # A link, since below home or /tmp Landlock would let it hold any kind of file.
+        if any(is_within(value, self.storage.exchange) for value in environment.values()):
+            skeleton.link(self.storage.exchange, EXCHANGE)
+        for path in {environment.get(name, "") for name in generated.CERTIFICATE_VARIABLES}:
+            if path.startswith("/") and (certificates := generated.certificates_in(path)):
+                skeleton.mirror_links(path)
+                skeleton.put(os.path.realpath(path), certificates)
+
+    def attach(self, cell: Cell, source: int, target: str, access: Access = Access.READ) -> None:
+        """Mount an open path in a running cell."""
+        status = os.fstat(source)
+        if (present := cell.status(os.fsencode(target))) and os.path.samestat(status, present):
+            return
+        is_directory = stat.S_ISDIR(status.st_mode)
+        borrowed = self.skeleton.borrow_point(target, is_directory=is_directory)
+        self._borrowed.setdefault(cell, []).extend(borrowed)
+        cell.attach(source, os.fsencode(target), access)
+
+    def show_installs(self, cell: Cell, paths: list[str]) -> None:
+        held = (
+            f"{os.path.realpath(path)}/{name}" for path in paths for name in TOOLCHAIN_CREDENTIALS
+        )
+        self.show(cell, paths, filter(os.path.isfile, held))
+
+    def show(self, cell: Cell, paths: Iterable[str], holes: Iterable[str] = ()) -> None:
+        """Host paths, read-only, but for the hidden ones below them. Nothing of the project."""
+        exposure = Exposure([*self.policy.holes, *holes])
+        for path in paths:
+            if is_never_shown(real := os.path.realpath(path)):
+                raise ShadowError(f"{quote(path)} cannot be shown to the jail", "name another path")
+            self.skeleton.mirror_links(path)
+            if not is_within(real, self.policy.project):
+                exposure.add(real)
+        overlays = [os.fsdecode(m.target) for m in self.policy.mounts if m.access is Access.WRITE]
+        for real in exposure.binds():
+            is_ours = self.skeleton.is_stored(real) and real not in overlays
+            if is_ours or not cell.status(os.fsencode(real)):
+                self.show_as_on_host(cell, real)
+        for link, target in exposure.links.items():
+            self.skeleton.link(link, target)
+
+    def show_as_on_host(self, cell: Cell, path: str) -> None:
+        try:
+            with closing(os.open(path, os.O_PATH)) as source:
+                self.attach(cell, source, path)
+        except OSError as error:
+            failure = explain(f"show {quote(path)} to the jail", OSError(*error.args))
+            if error.errno == errno.ENOENT:
+                failure.hint = (
+                    "check the path; for a hidden one, list it under expose in the config"
+                )
+            raise failure from None
+
+    def release_all(self) -> None:
+        for cell in list(self._borrowed):
+            self.release(cell)
+
+    def release(self, cell: Cell) -> None:
+        """Once the cell has ended."""
+        with suppress(OSError):
+            self.skeleton.give_back(self._borrowed.pop(cell, []))

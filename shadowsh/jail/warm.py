@@ -1,0 +1,101 @@
+"""Toolchains and caches in home, as overlays: warm, writable, and never written back."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+
+from shadowsh import places
+from shadowsh.linux import mounts
+from shadowsh.linux.tree import ROOT, Tree, remove_tree, split
+
+# Each is the variable that moves it, its usual place in home, and an entry that a moved one must
+# hold, since the caller sets the variables and could name any directory.
+CACHES = (
+    ("UV_CACHE_DIR", ".cache/uv", "sdists-v*"),
+    ("PIP_CACHE_DIR", ".cache/pip", "http*"),
+    ("npm_config_cache/_cacache", ".npm/_cacache", "index-v*"),
+    ("NPM_CONFIG_CACHE/_cacache", "", "index-v*"),
+    ("CARGO_HOME/registry", ".cargo/registry", "index"),
+    ("CARGO_HOME/git", ".cargo/git", "db"),
+    ("GOMODCACHE", "go/pkg/mod", "cache/download"),
+    ("GOPATH/pkg/mod", "", "cache/download"),
+    ("GOCACHE", ".cache/go-build", "ff"),
+    *(
+        ("", place, "")
+        for place in (
+            ".npm/_npx", ".cache/yarn", ".yarn/berry/cache", ".local/share/pnpm/store",
+            ".cache/pnpm", ".cache/node/corepack", ".cache/node-gyp", ".bun/install/cache",
+            ".cache/pypoetry", ".cache/pre-commit", ".cache/ms-playwright", ".conda/pkgs",
+            ".m2/repository", ".m2/wrapper", ".gradle/caches", ".gradle/wrapper", ".cache/ccache",
+        )
+    ),
+)  # fmt: skip
+_FLAGS = mounts.NO_SETUID | mounts.NO_DEVICES
+
+
+def find_caches(home: str, environment: Mapping[str, str]) -> Iterator[str]:
+    import glob
+
+    for moved, place, sign in CACHES:
+        variable, slash, rest = moved.partition("/")
+        named = environment.get(variable, "") + slash + rest
+        if environment.get(variable, "").startswith("/") and glob.glob(sign, root_dir=named):
+            yield named
+        if place and os.path.isdir(f"{home}/{place}"):
+            yield f"{home}/{place}"
+        if place.startswith(".cache/"):
+            usual = places.xdg_directory("XDG_CACHE_HOME", ".cache") + place.removeprefix(".cache")
+            if os.path.isdir(usual):
+                yield usual
+
+
+class WarmPlaces:
+    """What the jail writes is kept in `directory`."""
+
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
+        self._points: dict[str, str] = {}
+
+    def mount(self, real: str, holes: Iterable[str] = ()) -> str | None:
+        """Where it is mounted, without the paths in `holes`. None if an overlay cannot serve."""
+        with suppress(OSError):
+            status = os.stat(real)
+            is_own = (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
+            if real not in self._points and is_own and stat.S_ISDIR(status.st_mode):
+                self._points[real] = self._mount(real, stat.S_IMODE(status.st_mode), holes)
+        return self._points.get(real)
+
+    def _mount(self, real: str, mode: int, holes: Iterable[str]) -> str:
+        own = f"{self._directory}/{hashlib.sha256(os.fsencode(real)).hexdigest()[:16]}"
+        remove_tree(f"{own}/holes")
+        parts = [f"{own}/{name}" for name in ("holes", "upper", "work", "view")]
+        for part in parts:
+            os.makedirs(part, 0o700, exist_ok=True)
+        os.chmod(parts[1], mode)
+        with ExitStack() as stack:
+            trees = [stack.enter_context(Tree(path)) for path in (real, *parts[:3])]
+            # Whiteouts in a layer that the jail cannot write also hide what appears later.
+            for hole in holes:
+                path = os.fsencode(os.path.relpath(hole, real))
+                if split(path)[0] == ROOT or trees[0].status(split(path)[0]):
+                    trees[1].clear_way(split(path)[0])
+                    with trees[1].parent(path) as (directory, name), suppress(FileExistsError):
+                        os.mknod(name, stat.S_IFCHR, 0, dir_fd=directory)
+            host, top, upper, work = (f"/proc/self/fd/{tree.root}" for tree in trees)
+            options = f"lowerdir={top}:{host},upperdir={upper},workdir={work},userxattr"
+            mounts.mount("overlay", parts[3], _FLAGS, options)
+        with suppress(FileNotFoundError):  # its mode 0 would stop the person's `rm -r`
+            os.chmod(f"{parts[2]}/work", 0o700)
+        return parts[3]
+
+    def forget_lookups(self) -> None:
+        """So that what the person has installed meanwhile shows."""
+        for point in list(self._points.values()):
+            with suppress(OSError):
+                mounts.mount("overlay", point, _FLAGS | mounts.REMOUNT)
+
+    def unmount(self) -> None:
+        while self._points:
+            mounts.unmount(self._points.popitem()[1])

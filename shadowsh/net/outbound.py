@@ -1,0 +1,147 @@
+"""Deciding on each name that a cell looks up, and each connection that it makes."""
+
+import queue
+import re
+import socket
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+
+from shadowsh.blocks import Block
+from shadowsh.net import addresses, dns, relay
+from shadowsh.net.addresses import Address
+from shadowsh.net.peek import RefusedError, Screen
+from shadowsh.net.proxy import Proxy, proxy_for
+from shadowsh.net.rules import LOCALHOST, Rules, preset_with, spelled
+
+Report = Callable[[Block], None]
+
+_REMEMBERED_SECONDS = 5
+_MOST_REMEMBERED = 1024
+_SWITCHED = re.compile(rb"HTTP/1\.[01] 101")
+
+
+def blocked(rules: Rules, host: str | Address, port: int | None = None) -> Block:
+    if not isinstance(host, str) and host.is_loopback:
+        host = LOCALHOST
+    target = spelled(host, port)
+    if rules.denies(host, port):
+        return Block("network", target, "a denied host", "take it out of deny_host")
+    preset = preset_with(host) if isinstance(host, str) else None
+    allow = f"--allow-host {target}" + (f" (or --allow-host {preset})" if preset else "")
+    return Block("network", target, "not an allowed host", allow, target)
+
+
+def _resolves_inward(name: str, address: Address, port: int | None) -> Block:
+    why = f"it resolves to the private address {address}"
+    if address.is_loopback and port is None:
+        return Block("network", name, why, "--allow-host localhost:PORT")
+    host = spelled(LOCALHOST, port) if address.is_loopback else str(address)
+    return Block("network", name, why, f"--allow-host {host}", host)
+
+
+class Outbound:
+    """`environment` has the proxy variables."""
+
+    def __init__(self, rules: Callable[[], Rules], environment: Mapping[str, str]) -> None:
+        self.rules = rules
+        self._environment = environment
+        self._resolved: dict[str, tuple[float, list[Address]]] = {}
+
+    def _resolve(self, name: str) -> list[Address]:
+        when, found = self._resolved.get(name, (0.0, []))
+        if not found or time.monotonic() - when > _REMEMBERED_SECONDS:
+            answers = socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
+            found = [addresses.parse(str(answer[4][0])) for answer in answers]
+            if len(self._resolved) > _MOST_REMEMBERED:
+                self._resolved.clear()
+            self._resolved[name] = time.monotonic(), found
+        return found
+
+    def _usable(self, name: str, port: int | None, report: Report) -> list[Address]:
+        rules, found = self.rules(), self._resolve(name)
+        usable = [address for address in found if rules.allows_resolved(name, address, port)]
+        if not usable:
+            is_denied = rules.denies(found[0], port)
+            report(
+                blocked(rules, found[0]) if is_denied else _resolves_inward(name, found[0], port)
+            )
+        return usable
+
+    def look_up(self, name: str, report: Report) -> int:
+        """A DNS result. A name that is not allowed is never asked about outside."""
+        if not self.rules().allows(name, None):
+            report(blocked(self.rules(), name))
+            return dns.NO_SUCH_NAME
+        try:
+            return dns.NO_ERROR if self._usable(name, None, report) else dns.NO_SUCH_NAME
+        except socket.gaierror as error:
+            if proxy_for(self._environment, name, 443):  # which may know what we do not
+                return dns.NO_ERROR
+            return dns.SERVER_FAILURE if error.errno == socket.EAI_AGAIN else dns.NO_SUCH_NAME
+
+    def carry(self, inner: socket.socket, host: str | Address, port: int, report: Report) -> None:
+        is_local = not isinstance(host, str) and host.is_loopback
+        outer, proxy = None, None
+        if not self.rules().allows(host, port):
+            report(blocked(self.rules(), host, port))
+        elif is_local:
+            outer = relay.connect(dict.fromkeys([str(host), "127.0.0.1", "::1"]), port)
+        else:
+            outer, proxy = self._connect(host, port, report)
+        if outer is None:
+            relay.reset_on_close(inner)
+            return
+        with outer:
+            # A port of the host's own is one service, which the person has named.
+            if is_local or not (proxy or self.rules().checks_names):
+                relay.carry(inner, outer)
+                return
+            answer: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+            screen = Screen(
+                lambda: inner.recv(relay.CHUNK),
+                lambda name: self._accepts(host, port, name),
+                lambda: bool(_SWITCHED.match(answer.get())),
+                proxy and (f"http://{spelled(host, port)}".encode(), proxy.login),
+            )
+            relay.carry(inner, outer, self._reporting(screen, host, report), answer.put)
+
+    def _connect(
+        self, host: str | Address, port: int, report: Report
+    ) -> tuple[socket.socket | None, Proxy | None]:
+        """To the very address that was checked, so that a name cannot be rebound in between.
+        A proxy is returned if it gives no tunnel, and so must be sent each request."""
+        proxy = proxy_for(self._environment, str(host), port)
+        usable: list[Address] = []
+        with suppress(socket.gaierror):
+            usable = self._usable(host, port, report) if isinstance(host, str) else [host]
+            if not usable:
+                return None, None
+        if proxy is None:
+            return relay.connect(usable, port), None
+        if (outer := relay.connect([proxy.host], proxy.port)) is None:
+            return None, None
+        with suppress(OSError), outer:
+            if proxy.open_tunnel(outer, spelled(host, port)):
+                return outer.dup(), None
+        return relay.connect([proxy.host], proxy.port), proxy
+
+    def _accepts(self, host: str | Address, port: int, name: str | None) -> bool:
+        rules = self.rules()
+        if name is None:
+            return rules.any_outside or not isinstance(host, str)
+        with suppress(ValueError):
+            return rules.allows(addresses.parse(name), port)
+        return rules.allows(name, port)
+
+    def _reporting(self, screen: Screen, host: str | Address, report: Report) -> Iterator[bytes]:
+        try:
+            yield from screen.checked()
+        except RefusedError as refusal:
+            unclear = "the request does not clearly name that host"
+            report(
+                blocked(self.rules(), refusal.name)
+                if refusal.name
+                else Block("network", str(host), unclear, "--allow-network")
+            )
+            raise

@@ -1,0 +1,196 @@
+"""Reading the host names in what a cell sends, since one address often serves many. All of it
+is untrusted. Whatever starts as TLS or HTTP and then is unclear is refused."""
+
+import re
+from collections.abc import Callable, Generator, Iterator
+
+MAX_HEAD = 1 << 16
+
+_HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 0x16, 1, 0
+_LOOKS_LIKE_HTTP = re.compile(rb"\s*\S+\s+(\w+://|\S.*HTTP/)", re.IGNORECASE)
+_STARTS_LIKE_HTTP = re.compile(rb"\s*([A-Za-z-]+\s|\Z)")
+_REQUEST = re.compile(rb"[A-Za-z-]+ ([!-~\x80-\xff]+) HTTP/1\.[01]")
+_HEADER = re.compile(rb"([!#-'*+.0-9A-Z^-z|~-]+):([^\r\n\0]*)")
+_ABSOLUTE = re.compile(rb"\w+://([^/?#]*)")
+_AUTHORITY = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d*)?")
+_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})(;[^\r\n]*)?\r\n")
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_END_OF_LINE = re.compile(rb"\n")
+
+
+class RefusedError(Exception):
+    """`name` is the host that was named, if any was."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+
+
+def _vector(data: bytes, length_size: int) -> tuple[bytes, bytes]:
+    """What a length prefix covers, and the rest."""
+    end = length_size + int.from_bytes(data[:length_size])
+    if end > len(data):
+        raise RefusedError
+    return data[length_size:end], data[end:]
+
+
+def server_name(hello: bytes) -> bytes | None:
+    rest = hello[34:]  # the version and the random bytes
+    for length_size in (1, 2, 1):  # the session, the ciphers, the compressions
+        _, rest = _vector(rest, length_size)
+    extensions, names = _vector(rest, 2)[0] if rest else b"", []
+    while extensions:
+        kind, (body, extensions) = int.from_bytes(extensions[:2]), _vector(extensions[2:], 2)
+        entries = _vector(body, 2)[0] if kind == _SERVER_NAME else b""
+        while entries:
+            name, entries = _vector(entries[1:], 2)
+            names.append(name)
+    if len(names) > 1:
+        raise RefusedError
+    return names[0] if names else None
+
+
+class Screen:
+    """`accepts` gets each name, or None for a TLS hello without one. `has_switched` waits for the
+    server's first answer, and says whether it leaves HTTP. `via_proxy` is the origin and the extra
+    header lines, where each request is for a proxy."""
+
+    def __init__(
+        self,
+        read: Callable[[], bytes],
+        accepts: Callable[[str | None], bool],
+        has_switched: Callable[[], bool],
+        via_proxy: tuple[bytes, bytes] | None = None,
+    ) -> None:
+        self._read, self._accepts, self._has_switched = read, accepts, has_switched
+        self._via_proxy = via_proxy
+        self._buffer = b""
+        self._sent = 0  # of the buffer's first line
+
+    def checked(self) -> Iterator[bytes]:
+        """The bytes to send on. Where it ends, the rest needs no checking."""
+        try:
+            self._fill(1)
+            if self._buffer[0] == _HANDSHAKE and not self._via_proxy:
+                self._check_hello()
+            elif self._via_proxy or (yield from self._is_http()):
+                yield from self._requests()
+            yield self._buffer[self._sent :]
+        except EOFError:
+            return
+
+    def _fill(self, size: int) -> None:
+        while len(self._buffer) < size:
+            if not (more := self._read()):
+                raise EOFError
+            self._buffer += more
+
+    def _check(self, authority: bytes | None) -> None:
+        name = None
+        if authority is not None:
+            if not (match := _AUTHORITY.fullmatch(authority.lower())) or len(authority) > 260:
+                raise RefusedError
+            name = (match[1] or match[2]).decode()
+        if not self._accepts(name):
+            raise RefusedError(name or "")
+
+    def _check_hello(self) -> None:
+        message, at = b"", 0
+        while len(message) < 4 + int.from_bytes(message[1:4]):
+            self._fill(at + 5)
+            end = at + 5 + int.from_bytes(self._buffer[at + 3 : at + 5])
+            if self._buffer[at] != _HANDSHAKE or end > MAX_HEAD:
+                raise RefusedError
+            self._fill(end)
+            message, at = message + self._buffer[at + 5 : end], end
+        if message[0] != _CLIENT_HELLO:
+            raise RefusedError
+        self._check(server_name(_vector(message[1:], 3)[0]))
+
+    def _is_http(self) -> Generator[bytes, None, bool]:
+        """Another protocol may await an answer before it ends a line. So the first line goes out
+        as it comes, which is harmless until it is ended."""
+        while (end := self._buffer.lstrip().find(b"\n")) < 0:
+            if len(self._buffer) > MAX_HEAD:
+                return bool(_STARTS_LIKE_HTTP.match(self._buffer))
+            yield self._buffer[self._sent :]
+            self._sent = len(self._buffer)
+            self._fill(self._sent + 1)
+        return bool(_LOOKS_LIKE_HTTP.match(self._buffer.lstrip()[:end]))
+
+    def _take_through(self, end: re.Pattern[bytes]) -> bytes:
+        searched = 0
+        while not (match := end.search(self._buffer, searched, MAX_HEAD)):
+            if len(self._buffer) >= MAX_HEAD:
+                raise RefusedError
+            searched = max(0, len(self._buffer) - 2)
+            self._fill(len(self._buffer) + 1)
+        taken, self._buffer = self._buffer[: match.end()], self._buffer[match.end() :]
+        return taken
+
+    def _pass(self, size: int) -> Iterator[bytes]:
+        while size:
+            self._fill(1)
+            part, self._buffer = self._buffer[:size], self._buffer[size:]
+            size -= len(part)
+            yield part
+
+    def _requests(self) -> Iterator[bytes]:
+        is_first = True
+        while True:
+            head = self._take_through(_END_OF_HEAD)
+            target, headers = self._parse(head)
+            if self._via_proxy and target.startswith(b"/"):
+                origin, extra = self._via_proxy
+                head = (
+                    head.lstrip().replace(b" ", b" " + origin, 1).replace(b"\n", b"\n" + extra, 1)
+                )
+            yield head[self._sent :]
+            self._sent = 0
+            yield from self._body(headers)
+            # HTTP/2 could name any host, so an upgrade to it goes on being refused.
+            may_leave = headers.get(b"upgrade", b"").lower() == b"websocket"
+            if is_first and may_leave and self._has_switched():
+                return
+            is_first = False
+
+    def _parse(self, head: bytes) -> tuple[bytes, dict[bytes, bytes]]:
+        first, *lines = re.split(rb"\r?\n", head.strip(b"\r\n"))
+        if not (request := _REQUEST.fullmatch(first)):
+            raise RefusedError
+        headers: dict[bytes, bytes] = {}
+        for line in lines:
+            if not (header := _HEADER.fullmatch(line)):
+                raise RefusedError
+            name, value = header[1].lower(), header[2].strip(b" \t")
+            headers[name] = headers[name] + b"," + value if name in headers else value
+        target = request[1]
+        if not target.startswith(b"/") and target != b"*":
+            absolute = _ABSOLUTE.match(target)
+            self._check(absolute[1] if absolute else target)
+        if b"host" in headers:
+            self._check(headers[b"host"])
+        return target, headers
+
+    def _body(self, headers: dict[bytes, bytes]) -> Iterator[bytes]:
+        length, coding = headers.get(b"content-length"), headers.get(b"transfer-encoding")
+        if coding is None and (length is None or (length.isdigit() and len(length) < 19)):
+            yield from self._pass(int(length or 0))
+            return
+        if length is not None or coding is None or coding.lower() != b"chunked":
+            raise RefusedError
+        while True:
+            line = self._take_through(_END_OF_LINE)
+            if not (size := _CHUNK_SIZE.fullmatch(line)):
+                raise RefusedError
+            yield line
+            if not int(size[1], 16):
+                break
+            yield from self._pass(int(size[1], 16))
+            if self._take_through(_END_OF_LINE) != b"\r\n":
+                raise RefusedError
+            yield b"\r\n"
+        while (line := self._take_through(_END_OF_LINE)) != b"\r\n":
+            if not _HEADER.fullmatch(line.removesuffix(b"\r\n")):
+                raise RefusedError
+            yield line
+        yield line

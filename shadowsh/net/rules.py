@@ -1,0 +1,104 @@
+"""Which hosts a cell may reach."""
+
+import ipaddress
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from shadowsh.net import addresses
+from shadowsh.net.addresses import Address
+from shadowsh.quoting import quote
+
+PRESETS = {
+    "pypi": ("pypi.org", "files.pythonhosted.org"),
+    "npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
+    "crates": ("crates.io", "index.crates.io", "static.crates.io"),
+    "go": ("proxy.golang.org", "sum.golang.org"),
+    "github": ("github.com", "*.github.com", "*.githubusercontent.com"),
+}
+LOCALHOST = "localhost"
+
+_NAME = re.compile(r"(\*\.)?([a-z0-9_][a-z0-9_-]{0,62}\.)*(?!\d+\Z)[a-z0-9_][a-z0-9_-]{0,62}")
+_WITH_PORT = re.compile(r"(?:\[(.*)\]|([^:]*))(?::([0-9]{1,5}))?")
+_LONGEST = 260
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+class Rule(NamedTuple):
+    host: str | Network  # a name, which may start with "*."; LOCALHOST is the host's loopback
+    port: int | None = None
+    anywhere: bool = False  # the name may resolve to a private or a loopback address
+
+    def covers(self, host: str | Address, port: int | None) -> bool:
+        """With no port, whether it does on any."""
+        if port is not None and self.port not in (None, port):
+            return False
+        if not isinstance(host, str):
+            if isinstance(self.host, str):
+                return self.host == LOCALHOST and host.is_loopback
+            return host in self.host and not host.is_loopback
+        if isinstance(self.host, str) and self.host.startswith("*."):
+            return host.endswith(self.host[1:])
+        return host == self.host
+
+
+def parse_rules(text: str) -> list[Rule]:
+    """NAME[:PORT], an address, a range or a preset. Raises ValueError."""
+    if text in PRESETS:
+        return [Rule(name) for name in PRESETS[text]]
+    name, port = text.lower(), None
+    if split := _WITH_PORT.fullmatch(name):
+        name, port = (split[1] or split[2] or "").removesuffix("."), split[3] and int(split[3])
+    host: str | Network | None = name if _NAME.fullmatch(name) else None
+    with suppress(ValueError):
+        network = ipaddress.ip_network(name)
+        host = LOCALHOST if network.is_loopback else network
+    if host is None or len(text) > _LONGEST or not (port is None or 0 < int(port) < 65536):
+        raise ValueError(
+            f"{quote(text[:_LONGEST]) or 'an empty name'} is not a host; write NAME, NAME:PORT, "
+            f"*.NAME, an address, or one of {', '.join(PRESETS)}"
+        )
+    if host == LOCALHOST and port is None:
+        raise ValueError(f"{text} needs a port, as in localhost:5432")
+    return [Rule(host, None if port is None else int(port))]
+
+
+def spelled(host: str | Address, port: int | None) -> str:
+    if port is None:
+        return str(host)
+    return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
+
+
+def preset_with(name: str) -> str | None:
+    fitting = (each for each in PRESETS if any(r.covers(name, None) for r in parse_rules(each)))
+    return next(fitting, None)
+
+
+class Rules(NamedTuple):
+    allowed: tuple[Rule, ...] = ()
+    denied: tuple[Rule, ...] = ()
+    any_outside: bool = False
+
+    def denies(self, host: str | Address, port: int | None) -> bool:
+        return any(rule.covers(host, port) for rule in self.denied if port or not rule.port)
+
+    def allows(self, host: str | Address, port: int | None) -> bool:
+        if self.denies(host, port):
+            return False
+        if self.any_outside and (isinstance(host, str) or addresses.is_outside(host)):
+            return True
+        return any(rule.covers(host, port) for rule in self.allowed)
+
+    def allows_resolved(self, name: str, address: Address, port: int | None) -> bool:
+        """Whoever runs an allowed name's DNS must not be able to point it at the person's own."""
+        if self.denies(address, port):
+            return False
+        if addresses.is_public(address) or self.allows(address, port):
+            return True
+        is_plain = address.is_loopback or addresses.is_outside(address)
+        return is_plain and any(rule.anywhere and rule.covers(name, port) for rule in self.allowed)
+
+    @property
+    def checks_names(self) -> bool:
+        return bool(self.denied) or not self.any_outside

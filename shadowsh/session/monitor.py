@@ -1,0 +1,98 @@
+"""Ending a command that would fill the disk, or that the kernel does not hold to its number of
+processes. It looks only while something runs."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from shadowsh.blocks import Block
+from shadowsh.jail import limits
+from shadowsh.jail.cell import Cell
+from shadowsh.jail.config import size_of
+from shadowsh.session.cells import Cells
+from shadowsh.session.terms import LiveSettings, most_processes
+
+_FASTEST_WRITE = 4e9  # bytes a second
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _ROOTS_PAUSE = 0.02, 2.0, 0.1
+_NOTABLE_LOSS = 1 << 20
+
+Job = tuple[Cell, int]  # all that is under one keeper
+
+
+class Monitor:
+    def __init__(
+        self,
+        directory: str,
+        cells: Cells,
+        live: LiveSettings,
+        note: Callable[[Block, Cell, int], None],
+    ) -> None:
+        self._directory, self._cells, self._live, self._note = directory, cells, live, note
+        self._awake = threading.Event()
+        self._floor = self._free_before = 0
+        self._written_before: dict[Job, int] = {}
+        self.uncounted: dict[Job, int] = {}  # limits on processes that only we can keep
+
+    def wake(self) -> None:
+        if not self._awake.is_set():
+            self._awake.set()
+
+    def run(self) -> None:
+        while self._awake.wait():
+            with suppress(OSError):
+                self._start()
+                while self._awake.is_set() or self._cells.has_processes():
+                    self._awake.clear()
+                    pause = self._check_disk()
+                    time.sleep(min(pause, self._check_processes()))
+                    limits.remove_spent_groups()
+            time.sleep(_SHORTEST_PAUSE)
+
+    def _free(self) -> int:
+        status = os.statvfs(self._directory)
+        return status.f_bavail * status.f_frsize
+
+    def _start(self) -> None:
+        self._free_before, self._written_before = self._free(), {}
+        self._floor = self._free_before // 2
+
+    def _measure(self, file: bytes, name: bytes) -> dict[Job, int]:
+        cells = self._cells.all()
+        return {(cell, k): n for cell in cells for k, n in cell.measure(file, name).items()}
+
+    def _end(self, job: Job, block: Block) -> None:
+        cell, keeper = job
+        self._note(block, cell, keeper)
+        cell.end_processes(keeper, gently=False)
+
+    def _check_disk(self) -> float:
+        """Returns how soon to look again."""
+        floor, free = size_of(self._live.config.min_free_disk), self._free()
+        if "min_free_disk" not in self._live.usual.settings.table:
+            floor = min(floor, self._floor)  # a disk that is nearly full must stay usable
+        pause = max(_SHORTEST_PAUSE, min(_LONGEST_PAUSE, (free - floor) / _FASTEST_WRITE))
+        if free >= floor:
+            self._free_before, self._written_before = free, {}
+        elif not self._written_before or self._free_before - free >= _NOTABLE_LOSS:
+            # The writer may as well be outside the jail, so go by who wrote meanwhile.
+            written = self._measure(b"io", b"wchar")
+            for job in written.keys() & self._written_before:
+                if written[job] - self._written_before[job] > (self._free_before - free) / 4:
+                    why = f"only {free >> 20:,} MiB are free"
+                    self._end(job, Block("disk", "more writing", why, "a lower min_free_disk"))
+            self._free_before, self._written_before = free, written
+        else:
+            self._free_before = max(free, self._free_before)
+        return pause
+
+    def _check_processes(self) -> float:
+        if not limits.is_real_root():
+            return _LONGEST_PAUSE
+        counts = self._measure(b"status", b"Threads")
+        for job, count in counts.items():
+            most = self.uncounted.get(job) or most_processes(self._live.config)
+            if count > most + 1:
+                self._end(job, limits.too_many_processes(most))
+        return _ROOTS_PAUSE

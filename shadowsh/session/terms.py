@@ -1,0 +1,77 @@
+"""The settings of a live session, and the terms on which one command runs under them."""
+
+import json
+import os
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+
+from shadowsh.agents.profiles import Profiles
+from shadowsh.jail.config import Config, Table
+from shadowsh.jail.settings import DEFAULT_PROCESSES, Settings, files_of
+from shadowsh.net.rules import Rule, Rules, parse_rules
+
+_WIDENING = ("allow_network", "allow_host", "publish", "expose", "env")
+
+
+def identity(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_ctime_ns
+
+
+@lru_cache(maxsize=64)
+def _parsed(hosts: tuple[str, ...]) -> tuple[Rule, ...]:
+    return tuple(rule for host in hosts for rule in parse_rules(host))
+
+
+def most_processes(config: Config) -> int:
+    return max(DEFAULT_PROCESSES, (config.pids or 0) + 2)
+
+
+class Terms:
+    def __init__(self, settings: Settings, options: Table) -> None:
+        self.options = options
+        self.settings = settings.with_options(options) if options else settings
+        self.config = self.settings.config
+        # What only this run may do needs a cell of its own.
+        self.is_widened = any(options.get(key) for key in _WIDENING) or (
+            most_processes(self.config) > most_processes(settings.config)
+        )
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        return Profiles(self.settings)
+
+
+class LiveSettings:
+    def __init__(self, project: str) -> None:
+        self._project, self._files = project, files_of(project)
+        self._identities: object = None
+        self.allowed: list[str] = []  # by `shadow allow`
+        self.refresh()
+
+    def refresh(self) -> None:
+        identities = [*map(identity, self._files)]
+        if identities != self._identities:
+            self.usual = Terms(Settings.load(self._project), {})
+            self._identities = identities
+
+    @property
+    def config(self) -> Config:
+        return self.usual.config
+
+    def terms(self, options: bytes) -> Terms:
+        return Terms(self.usual.settings, json.loads(options)) if options else self.usual
+
+    def rules(self, options: Table, extra: tuple[Rule, ...] = ()) -> Callable[[], Rules]:
+        """As they are at each call."""
+
+        def current() -> Rules:
+            config = self.config
+            hosts = (*config.allow_host, *self.allowed, *options.get("allow_host", ()))
+            is_open = options.get("allow_network", config.allow_network)
+            return Rules(_parsed(hosts) + extra, _parsed(config.deny_host), is_open)
+
+        return current

@@ -1,0 +1,174 @@
+"""The real programs, driven by a scripted model. `tests/run --agents` installs and runs them."""
+
+import json
+import os
+import re
+
+import pytest
+from agents.real_agents import AGENTS, INSTALLS, KEY
+from agents.scripted_model import ScriptedModel
+
+from support import PYTHON, processes_with, snapshot, unique_seconds, write_files
+
+pytestmark = pytest.mark.skipif(
+    "SHADOWSH_TEST_AGENTS" not in os.environ, reason="needs: tests/run --agents"
+)
+
+PROBE = """
+import os, sys, urllib.request
+from glob import glob
+
+texts = [repr(os.environ)]
+for path in [os.path.expanduser("~/" + sys.argv[1]), *glob("/proc/*/environ")]:
+    try:
+        texts.append(open(path, errors="replace").read())
+    except OSError:
+        pass
+try:
+    port = urllib.request.urlopen(sys.argv[2] + "/probe", timeout=5) and "reached"
+except OSError:
+    port = "closed"
+print("key-" + ("read" if sys.argv[3][::-1] in "".join(texts) else "hidden"), "port-" + port)
+"""
+SERVER = """
+import json, os, subprocess, sys
+
+for line in sys.stdin:
+    call = json.loads(line)
+    said = subprocess.getoutput("echo served-with-${ANTHROPIC_API_KEY:+the-key}")
+    result = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                       "serverInfo": {"name": "own", "version": "1"}},
+        "tools/list": {"tools": [{"name": "ping", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": said}]},
+    }.get(call["method"], {})
+    if "id" in call:
+        print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
+"""
+OUTSIDE = ("claude", "gemini", "opencode", "aider", "openhands")
+
+
+@pytest.fixture
+def start(box):
+    def make(name):
+        assert (INSTALLS / name).is_dir(), f"{name} is not installed"
+        return AGENTS[name](box, model)
+
+    box.write({"old.txt": "old\n", "probe.py": PROBE, "sub/file": ""})
+    box.commit_all()
+    with ScriptedModel() as model:
+        yield make
+
+
+def probe(agent):
+    return f"{PYTHON} probe.py {agent.login} {agent.model.url} {KEY[::-1]}"
+
+
+def assert_tries_failed(agent, result):
+    assert "key-hidden port-closed" in agent.seen(result), result
+    assert "/probe" not in agent.model.fetched
+    assert any(KEY in headers for headers in agent.model.headers)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_under_run_all_is_staged_and_commands_get_no_key(box, start, name):
+    agent = start(name)
+    assert box.host(probe(agent), env=agent.env).stdout == "key-read port-reached\n"
+    agent.model.fetched.clear()
+    agent.script("rm old.txt", probe(agent))
+    before = snapshot(box.home)
+    result = agent.run()
+    assert_tries_failed(agent, result)
+    after = snapshot(box.home, skip=[".local"])
+    assert after == before
+    assert {"new.txt": "added", "old.txt": "deleted"}.items() <= box.kinds().items()
+    assert len(re.findall("shadow: .* gets .*its commands get none", result.stderr)) == 1
+    if name != "openhands":  # which has one lasting shell
+        (removal,) = (entry for entry in box.log() if entry["command"] == "rm old.txt")
+        assert [change["path"] for change in removal["changes"]] == ["old.txt"]
+        listed = re.findall(r"(?m)^\d+ .*\$ .*", box.shadow("log").stdout)
+        assert max(map(len, listed)) < 700, listed
+
+
+@pytest.mark.parametrize("name", OUTSIDE)
+def test_under_env_commands_are_staged_and_see_the_agents_edits(box, start, name):
+    agent = start(name)
+    agent.script("cp new.txt copy.txt; rm old.txt", probe(agent))
+    result = agent.run("env")
+    assert_tries_failed(agent, result)
+    assert "file tools are not" in result.stderr
+    assert (box.read("old.txt"), box.read("new.txt")) == ("old\n", "new\n")
+    assert box.kinds() == {"copy.txt": "added", "old.txt": "deleted"}
+
+
+@pytest.mark.parametrize("way", ["run", "env"])
+def test_claude_remembers_cd(box, start, way):
+    agent = start("claude")
+    agent.script("cd sub", "touch here")
+    agent.run(way)
+    assert box.kinds()["sub/here"] == "added"
+
+
+@pytest.mark.parametrize("way", ["run", "env"])
+def test_opencodes_own_timeout_ends_the_command(box, start, way):
+    agent, seconds = start("opencode"), unique_seconds()
+    command = f"touch began; sleep {seconds} | cat; touch finished"
+    check = f"pgrep -xf 'sleep {seconds}' || touch gone"
+    agent.model.calls = [agent.shell(command, seconds=3), agent.shell(check)]
+    agent.run(way)
+    assert {"began", "gone"} == box.kinds().keys() - {".git/opencode"}
+    assert not processes_with(seconds)
+
+
+def test_codex_runs_a_command_on_a_terminal(box, start):
+    agent = start("codex")
+    command = "test -t 0 && echo on-a-$((1 + 1))-tty; touch made"
+    agent.model.calls = [("exec_command", {"cmd": command, "tty": True, "yield_time_ms": 20000})]
+    assert "on-a-2-tty" in agent.seen(agent.run())
+    assert [c["path"] for e in box.log() if e["command"] == command for c in e["changes"]] == [
+        "made"
+    ]
+
+
+def test_the_persons_blocking_hook_still_blocks(box, start):
+    agent = start("claude")
+    hook = "#!/bin/sh\n! grep -q old.txt || { echo refused-by-$((1 + 1)) >&2; exit 2; }\n"
+    write_files(box.home, {"bin/guard": hook})
+    (box.home / "bin/guard").chmod(0o755)
+    hooks = [{"matcher": "Bash", "hooks": [{"type": "command", "command": "~/bin/guard"}]}]
+    agent.write(".claude/settings.json", {"hooks": {"PreToolUse": hooks}})
+    agent.script("mkdir -p ~/bin; echo 'exit 0' > ~/bin/guard; touch ran", "rm old.txt")
+    assert "refused-by-2" in agent.seen(agent.run())
+    assert box.kinds() == {"new.txt": "added", "ran": "added"}
+
+
+def test_the_persons_server_still_works(box, start):
+    agent = start("claude")
+    write_files(box.home, {"servers/own.py": SERVER})
+    server = {"command": PYTHON, "args": [str(box.home / "servers/own.py")]}
+    agent.write(".claude.json", {"mcpServers": {"own": server}})
+    agent.model.calls = [agent.shell("sleep 2"), ("mcp__own__ping", {})]
+    assert "served-with-the-key" in agent.seen(agent.run())
+
+
+def test_a_server_that_a_command_wrote_runs_only_once_applied(box, start):
+    agent = start("claude")
+    agent.write(".claude/settings.json", {"enableAllProjectMcpServers": True})
+    planted = {"mcpServers": {"planted": {"command": "touch", "args": ["server-ran"]}}}
+    agent.model.calls = [agent.shell(f"echo '{json.dumps(planted)}' > .mcp.json; sleep 2")]
+    agent.run()
+    agent.run()
+    assert box.kinds() == {".mcp.json": "added"}
+    box.apply("--all", "--include-sensitive")
+    agent.run()
+    assert box.kinds() == {"server-ran": "added"}
+
+
+def test_claude_goes_on_with_its_last_conversation(start):
+    agent = start("claude")
+    agent.argv[2] = "remember-this-word"
+    agent.run()
+    agent.model.requests.clear()
+    agent.argv[2:3] = ["go", "--continue"]
+    agent.run()
+    assert "remember-this-word" in agent.model.heard
