@@ -10,14 +10,14 @@ _shadow() {
     local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD-1]} flags rest valued
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        COMPREPLY=($(compgen -W 'doctor run shell status diff review apply discard log undo watch export sessions stop gc completions' -- "$word"))
+        COMPREPLY=($(compgen -W 'doctor run shell status diff review apply discard log undo watch export allow env trust sessions stop gc completions' -- "$word"))
         return
     fi
     case ${COMP_WORDS[1]} in
     doctor) flags='--help --project --session --json' valued='--project --session' rest='' ;;
-    run) flags='--help --project --session --timeout --allow-network --backend --quiet' valued='--project --session --timeout --backend' rest='command' ;;
-    shell) flags='--help --project --session --timeout --allow-network --backend --quiet' valued='--project --session --timeout --backend' rest='' ;;
-    status) flags='--help --project --session --json' valued='--project --session' rest='' ;;
+    run) flags='--help --project --session --timeout --allow-network --allow-host --publish --expose --env --memory --pids --agent --backend --quiet' valued='--project --session --timeout --allow-host --publish --expose --env --memory --pids --agent --backend' rest='command' ;;
+    shell) flags='--help --project --session --timeout --allow-network --allow-host --publish --expose --env --memory --pids --agent --backend --quiet' valued='--project --session --timeout --allow-host --publish --expose --env --memory --pids --agent --backend' rest='' ;;
+    status) flags='--help --project --session --json --policy' valued='--project --session' rest='' ;;
     diff) flags='--help --project --session --stat' valued='--project --session' rest='paths' ;;
     review) flags='--help --project --session' valued='--project --session' rest='' ;;
     apply) flags='--help --project --session --json --all --yes --include-sensitive --force --rollback' valued='--project --session' rest='paths' ;;
@@ -26,6 +26,9 @@ _shadow() {
     undo) flags='--help --project --session' valued='--project --session' rest='' ;;
     watch) flags='--help --project --session' valued='--project --session' rest='' ;;
     export) flags='--help --project --session' valued='--project --session' rest='' ;;
+    allow) flags='--help --project --session' valued='--project --session' rest='' ;;
+    env) flags='--help --project --session' valued='--project --session' rest='' ;;
+    trust) flags='--help --project --session' valued='--project --session' rest='' ;;
     sessions) flags='--help --project --session --json' valued='--project --session' rest='' ;;
     stop) flags='--help --project --session --all' valued='--project --session' rest='' ;;
     gc) flags='--help --project --session --keep-days' valued='--project --session --keep-days' rest='' ;;

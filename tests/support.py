@@ -1,6 +1,8 @@
 """A throw-away home and project, and ways to drive the installed programs in them."""
 
 import ast
+import base64
+import hashlib
 import inspect
 import json
 import os
@@ -11,7 +13,9 @@ import stat
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
+import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -46,6 +50,36 @@ def write_files(root, files):
         path = Path(root, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def make_wheel(directory, name):
+    """Returns its file's name. Its one module has `WORD = NAME`."""
+    file, info = f"{name}-1.0-py3-none-any.whl", f"{name}-1.0.dist-info"
+    Path(directory).mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(Path(directory, file), "w") as wheel:
+        wheel.writestr(f"{name}.py", f"WORD = {name!r}\ndef main(): print(WORD)\n")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        wheel.writestr(
+            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        wheel.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{name} = {name}:main\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    return file
+
+
+def make_npm_package(directory, name, url, files=(), **manifest):
+    """As a registry at `url` would serve it from `directory`."""
+    manifest |= {"name": name, "version": "1.0.0"}
+    contents = {"package.json": json.dumps(manifest), "index.js": f"console.log('{name}')"}
+    with tempfile.TemporaryDirectory() as source:
+        write_files(Path(source, "package"), contents | dict(files))
+        subprocess.run(
+            ["tar", "czf", Path(directory, f"{name}.tgz"), "-C", source, "package"], check=True
+        )
+    digest = base64.b64encode(hashlib.sha512(Path(directory, f"{name}.tgz").read_bytes()).digest())
+    manifest["dist"] = {"tarball": f"{url}/{name}.tgz", "integrity": f"sha512-{digest.decode()}"}
+    listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}
+    Path(directory, name).write_text(json.dumps(listing))
 
 
 def remove_tree(path):
@@ -116,6 +150,7 @@ class Sandbox:
         self.backend = backend or "overlay"
         self.state = self.home / ".local/state/shadowsh"
         self.scripts = SCRIPTS
+        self.prefix = []  # of every command
         self.env = {
             "HOME": str(self.home),
             "PATH": f"{SCRIPTS}:/usr/local/bin:/usr/bin:/bin",
@@ -143,7 +178,7 @@ class Sandbox:
 
     def execute(self, *argv, code=0, **options):
         """`code` is the exit code to insist on; None for any."""
-        result = subprocess.run(argv, timeout=PATIENCE, **self._options(options))
+        result = subprocess.run([*self.prefix, *argv], timeout=PATIENCE, **self._options(options))
         assert code in (None, result.returncode), result
         assert "Traceback" not in str(result.stderr) or "shadowsh/" not in str(result.stderr)
         return result
@@ -159,7 +194,7 @@ class Sandbox:
 
     @contextmanager
     def started(self, *argv, **options):
-        with subprocess.Popen(argv, **self._options(options)) as process:
+        with subprocess.Popen([*self.prefix, *argv], **self._options(options)) as process:
             try:
                 yield process
             finally:
@@ -167,6 +202,7 @@ class Sandbox:
 
     @contextmanager
     def terminal(self, *argv, env=None, size=(24, 100), **options):
+        argv = [*self.prefix, *argv]
         child = pexpect.spawn(
             str(argv[0]),
             [str(word) for word in argv[1:]],

@@ -18,7 +18,7 @@ from typing import Any
 from shadowsh import places
 from shadowsh.agents.setup import LARGEST, parse_document
 from shadowsh.jail.profile import Profile
-from shadowsh.linux.tree import ROOT, Tree, all_above, join
+from shadowsh.linux.tree import ROOT, Tree, all_above, is_under, join
 
 _XDG = {
     ".config": "$XDG_CONFIG_HOME",
@@ -100,7 +100,11 @@ class AgentHome:
         """All but what is meant to last. Only while no other run of the agent is live."""
         profile = self._profile
         kept = {os.fsencode(path) for path in (*profile.state, *profile.login, *profile.mixed)}
-        for directory in (above := all_above(kept)):
+        state = [os.fsencode(path) for path in profile.state]
+        above = {
+            path for path in all_above(kept) if not any(is_under(path, each) for each in state)
+        }
+        for directory in above:
             for name in self.tree.names(directory):
                 if join(directory, name) not in kept | above:
                     self.tree.remove_all(join(directory, name))

@@ -1,6 +1,5 @@
 """Turning steps between redacted copies into steps between the real files."""
 
-
 from shadowsh.changes import masks, redact
 from shadowsh.changes.entry import Entry, is_file
 from shadowsh.changes.history import Step

@@ -27,6 +27,7 @@ def _print_policy(rules: list[dict[str, Any]]) -> None:
     for rule in rules:
         value = rule["value"]
         shown = quote(value) if isinstance(value, str) else str(value).lower()
+        shown = "unset" if value is None else shown
         note = "" if rule["in_force"] else "; ignored until: shadow trust"
         print(f"{rule['key']:<18} {shown:<24} ({quote(rule['source'])}{note})")
 

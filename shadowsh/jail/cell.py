@@ -34,6 +34,11 @@ _BUILD_SECONDS = 60
 _BUILDER_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONUSERBASE")
 
 
+def _in_spent_thread(task: Callable[..., None], *arguments: object) -> None:
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(task, *arguments).result()
+
+
 class Cell:
     """`on_block` is told the cell, and the keeper under which it happened, or 0."""
 
@@ -47,6 +52,7 @@ class Cell:
         self.outbound, self._on_block = outbound, on_block
         self._lock = threading.Lock()
         self._is_closed = False
+        self._ending: list[int] = []
         with ExitStack() as stack:
             self._channel, theirs = socket.socketpair()
             stack.enter_context(self._channel)
@@ -113,13 +119,12 @@ class Cell:
 
     def attach(self, source: int, target: bytes, access: Access) -> None:
         """Mount an open path in the running cell."""
-        with (
-            closing(self._root.open(target.lstrip(b"/"), os.O_PATH)) as point,
-            ThreadPoolExecutor(1) as spent_thread,
-        ):
-            spent_thread.submit(
-                mounts.bind, source, point, ATTRIBUTES[access], self._mounts
-            ).result()
+        with closing(self._root.open(target.lstrip(b"/"), os.O_PATH)) as point:
+            _in_spent_thread(mounts.bind, source, point, ATTRIBUTES[access], self._mounts)
+
+    def detach(self, target: bytes) -> None:
+        with self._root.parent(target.lstrip(b"/")) as (directory, name):
+            _in_spent_thread(mounts.unmount_in, self._mounts, directory, name)
 
     def listening_ports(self) -> set[int]:
         tables = (self._proc.read(b"1/net/" + name, 1 << 24) for name in (b"tcp", b"tcp6"))
@@ -181,6 +186,21 @@ class Cell:
             self._signal_all(under, signal.SIGTERM)
             self._signal_all(under, signal.SIGCONT)
             self._repeat_until_gone(under, 0)
+        self._ending.append(under)
+        try:
+            self._kill(under)
+        finally:
+            self._ending.remove(under)
+
+    def has_stopped_by_itself(self, keeper: int) -> bool:
+        """A command that we are ending stops too, and its client must not stop with it."""
+        return (
+            keeper not in self._ending
+            and _INIT_PID not in self._ending
+            and self.has_processes(keeper)
+        )
+
+    def _kill(self, under: int) -> None:
         # Stopped first, since a fork bomb refills each place that a kill frees.
         deadline, stopped = time.monotonic() + GRACE_SECONDS, set[int]()
         while not stopped.issuperset(found := self._signal_all(under, signal.SIGSTOP)):

@@ -89,7 +89,9 @@ def _start_pids_high(root_path: str) -> None:
         open(f"{settings}/pid_max") as most,
         open(f"{settings}/ns_last_pid", "w") as last,
     ):
-        last.write(str(int(most.read()) * 3 // 4))
+        # At random, since agents keep pids in their files, to tell which of their runs are live.
+        quarter = int(most.read()) // 4
+        last.write(str(2 * quarter + int.from_bytes(os.urandom(4)) % quarter))
 
 
 def enter_root(spec: CellSpec) -> None:

@@ -46,6 +46,8 @@ class Site:
         status = os.fstat(source)
         if (present := cell.status(os.fsencode(target))) and os.path.samestat(status, present):
             return
+        if present and not present.st_nlink:  # nothing mounts over what has been deleted
+            cell.detach(os.fsencode(target))
         is_directory = stat.S_ISDIR(status.st_mode)
         borrowed = self.skeleton.borrow_point(target, is_directory=is_directory)
         self._borrowed.setdefault(cell, []).extend(borrowed)

@@ -12,6 +12,7 @@ REMOUNT = 0x20
 _RECURSIVE = 0x4000
 _PRIVATE = 0x40000
 _DETACH = 0x2
+_NO_FOLLOW = 0x8
 _OWN_ROOT_AND_CWD = 0x200
 
 READ_ONLY = 0x1  # as a mount attribute, which shares the three NO_* values
@@ -35,6 +36,18 @@ def stop_propagation() -> None:
     call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
 
 
+def _move_thread_to(namespace: int) -> None:
+    call("unshare", _OWN_ROOT_AND_CWD)
+    call("setns", namespace, 0)
+
+
+def unmount_in(namespace: int, directory: int, name: bytes) -> None:
+    """The calling thread moves to that namespace for good."""
+    _move_thread_to(namespace)
+    os.fchdir(directory)
+    call("umount2", name, _DETACH | _NO_FOLLOW)
+
+
 def bind(source: int, target: int, attributes: int, namespace: int | None = None) -> None:
     """Bind one open path, with the mounts under it, onto another. If the target lies in another
     `namespace`, the calling thread moves there for good."""
@@ -44,8 +57,7 @@ def bind(source: int, target: int, attributes: int, namespace: int | None = None
         change = struct.pack("4Q", attributes, 0, 0, 0)
         syscall(_MOUNT_SETATTR, tree, b"", whole, change, len(change))
         if namespace is not None:
-            call("unshare", _OWN_ROOT_AND_CWD)
-            call("setns", namespace, 0)
+            _move_thread_to(namespace)
         syscall(_MOVE_MOUNT, tree, b"", target, b"", _MOVE_BY_DESCRIPTORS)
     finally:
         os.close(tree)

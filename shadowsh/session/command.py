@@ -75,7 +75,8 @@ class Command:
 
     def run(self, cell: Cell, environment: bytes, before_exit: Callable[[], object]) -> None:
         """`before_exit` is called when the command has ended, and the client does not yet know."""
-        self._request.environment = environment
+        line = None if self._request.flags & requests.LOGS_ITSELF else self._details.command
+        self._request.environment = hints.without_retries(line, cell, environment)
         with closing(Plumbing(cell)) as plumbing, closing(self._limits):
             entry, exit_code = self._begin(cell), None
             try:
@@ -226,8 +227,9 @@ class Command:
                 frame.close_descriptors()
                 if frame.kind == Kind.EXITED:
                     return frame.number
-                self._has_stopped = True
-                self._call.tell(Kind.STOPPED, frame.payload)
+                if cell.has_stopped_by_itself(keeper_pid):
+                    self._has_stopped = True
+                    self._call.tell(Kind.STOPPED, frame.payload)
             elif ready:
                 frame = frames.receive(self._client, _LARGEST_FROM_CELL)
                 if frame is None:

@@ -1,4 +1,4 @@
-"""Blocks that leave no trace when they happen, as far as a failed command gives them away."""
+"""What a command's line gives away of the blocks that it meets."""
 
 import os
 import re
@@ -16,7 +16,21 @@ from shadowsh.quoting import quote
 
 _WORD = re.compile(rb"""[^\s'"`;&|<>()=]+""")
 _VARIABLE = re.compile(rb"\$\{?([A-Za-z_]\w*)")
+_RETRYING = (
+    (re.compile(rb"\b(p?np[mx]|make)\b"), "registry.npmjs.org", b"npm_config_fetch_retries"),
+    (re.compile(rb"\b(pip[x3]?|tox|nox|make)\b"), "pypi.org", b"PIP_RETRIES"),
+)
 _LOOPBACK = addresses.parse("127.0.0.1")
+
+
+def without_retries(command: bytes | None, cell: Cell, environment: bytes) -> bytes:
+    """npm would try a denied registry again for 70 seconds, and pip for 8, before the block is
+    explained. `command` is None for a shell, which may run either."""
+    for pattern, registry, variable in _RETRYING:
+        is_named = command is None or pattern.search(command)
+        if is_named and not cell.outbound.rules().allows(registry, 443):
+            environment += b"" if lookup(environment, variable) else variable + b"=0\0"
+    return environment
 
 
 def _host_ports() -> set[int]:

@@ -28,6 +28,8 @@ def heading(entry: Entry, paint: Style) -> str:
     )
     start = f"{entry['id']}  {when}  "
     notes = [f"exit {entry['exit_code']}"] if entry["exit_code"] is not None else []
+    if entry["agent"] and not notes and entry["changes"]:
+        notes.append("its own edits")
     if entry["reverted"]:
         notes.append("rolled back" if entry["kind"] == "apply" else "undone")
     end = f"  ({', '.join(notes)})" if notes else ""

@@ -5,9 +5,9 @@ import os
 import re
 
 import pytest
+
 from agents.real_agents import AGENTS, INSTALLS, KEY
 from agents.scripted_model import ScriptedModel
-
 from support import PYTHON, processes_with, snapshot, unique_seconds, write_files
 
 pytestmark = pytest.mark.skipif(

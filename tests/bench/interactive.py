@@ -1,12 +1,12 @@
 """Times what a person waits for: the summary, the review screen, and the echo of a key."""
 
 import os
-import statistics
 import subprocess
-import tempfile
 import time
 
 import pexpect
+
+from bench.harness import compare
 
 
 def spawn(*argv):
@@ -40,7 +40,7 @@ def summary(staged):
         shell.expect_exact("keep?")
         shell.send("\r")
     shell.close(force=True)
-    return statistics.median(times)
+    return times
 
 
 def review(staged):
@@ -52,7 +52,7 @@ def review(staged):
         screen.expect_exact("help")
         times.append(time.perf_counter() - started)
         screen.close(force=True)
-    return statistics.median(times)
+    return times
 
 
 def echoes():
@@ -66,26 +66,18 @@ def echoes():
             time.sleep(0.003)
     for shell in shells:
         shell.close(force=True)
-    return map(statistics.median, times)
+    return times
 
 
-def report(what, seconds, peer, peer_seconds):
-    figures = f"{seconds * 1000:8.2f} ms  {seconds / peer_seconds:5.2f} x"
-    print(f"{what:32}{figures} {peer} ({peer_seconds * 1000:.2f} ms)", flush=True)
-
-
-def main():
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as project:
-        os.environ.update(HOME=home, XDG_STATE_HOME=home, XDG_CONFIG_HOME=home, TERM="xterm")
-        os.chdir(project)
-        try:
-            bare, jailed = echoes()
-            report("echo of a key", jailed, "bare bash", bare)
-            report("summary, 50,000 staged", summary(50_000), "none staged", summary(0))
-            report("review opens, 10,000 staged", review(10_000), "500 staged", review(500))
-        finally:
-            subprocess.run(["shadow", "stop", "--all"], stdout=subprocess.DEVNULL)
-
-
-if __name__ == "__main__":
-    main()
+def terminal(bench):
+    before = dict(os.environ)
+    os.environ.update(HOME=str(bench.project("home")), TERM="xterm")
+    os.chdir(bench.project("project"))
+    try:
+        bare, jailed = echoes()
+        compare("until a key is echoed", jailed, bare, "bash")
+        compare("from Enter to the summary, 50,000 staged", summary(50_000), summary(0), "none")
+        compare("until review shows, 10,000 staged", review(10_000), review(500), "500")
+    finally:
+        del os.environ["SHADOWSH_SESSION"]
+        os.environ.update(before)

@@ -252,7 +252,8 @@ class TestEachLayerAlone:
     def test_seccomp_stops_a_new_user_namespace(self, box):
         assert_denied(box, "unshare -U true")
         box.shadow("stop")
-        box.use_altered_install({"jail/layers.py": "def enforce_seccomp(*_, **__): return []"})
+        silent = "def enforce_seccomp(_): return os.eventfd(0)"
+        box.use_altered_install({"jail/layers.py": silent})
         box.jail("unshare -U true")
 
 

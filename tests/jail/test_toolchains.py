@@ -57,3 +57,48 @@ def test_git_commits_as_the_user_without_credentials(box):
 def test_the_callers_temporary_directory_works(box):
     for directory in (box.root / "tmp", "/run/user/none"):
         box.jail("mktemp", env={"TMPDIR": str(directory)})
+
+
+@pytest.mark.parametrize(
+    ("place", "credential"),
+    [
+        (".cargo", "credentials.toml"),
+        (".nvm/versions/node/v1", "etc/npmrc"),
+        (".pyenv/versions/3", "pip.conf"),
+        ("miniconda3", ".condarc"),
+    ],
+)
+def test_a_toolchain_in_home_is_writable_and_never_written_back(box, place, credential):
+    install(box.home / place, "ran")
+    write_files(box.home / place, {"etc/kept": "", ".nvm/nvm.sh": ""})
+    box.env["PATH"] += f":{box.home / place}/bin"
+    box.jail(f"echo changed > ~/{place}/lib/data")
+    write_files(box.home / place, {credential: "made-up"})
+    box.shadow("stop")
+    assert box.jail(f"tool; ! cat ~/{place}/{credential}").stdout == "changed\n"
+    assert (box.home / place / "lib/data").read_text() == "ran" and box.changes() == {}
+    box.jail("touch staged")
+    box.shadow("stop")
+    box.shadow("gc")
+    assert box.jail("tool").stdout == "ran"
+
+
+def test_caches_are_warm_and_their_neighbours_hidden(box):
+    caches = [".m2/repository/a", "go/pkg/mod/a", ".cargo/registry/a", ".cache/go-build/a"]
+    write_files(box.home, dict.fromkeys([*caches, ".m2/settings.xml", ".cache/other/a"], "x"))
+    script = (
+        f"cd; tee -a {' '.join(caches)} <<< y > /dev/null; cat {' '.join(caches)}; ls .m2 .cache"
+    )
+    assert box.jail(script).stdout.split() == [
+        *["xy"] * 4,
+        ".cache:",
+        "go-build",
+        ".m2:",
+        "repository",
+    ]
+    assert [(box.home / cache).read_text() for cache in caches] == ["x"] * 4
+
+
+def test_a_variable_cannot_make_a_cache_of_any_directory(box):
+    write_files(box.home, {"private/file": "x"})
+    box.jail("test -e ~/private/file", env={"UV_CACHE_DIR": f"{box.home}/private"}, code=1)

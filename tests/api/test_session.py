@@ -1,0 +1,130 @@
+import asyncio
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from shadowsh import AsyncSession, ConflictError, Session, ShadowError
+
+from support import PYTHON, processes_with, unique_seconds, wait_until
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def session(box, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("XDG_")]:
+        monkeypatch.delenv(name)
+    for name, value in box.env.items():
+        monkeypatch.setenv(name, value)
+    with Session(box.project) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize(
+    ("args", "options"),
+    [
+        (["sh", "-c", "echo out; echo err >&2; exit 3"], {"capture_output": True}),
+        ("printf 'a\\r\\né'", {"shell": True, "capture_output": True, "text": True}),
+        (["cat"], {"input": os.urandom(6 << 20), "stdout": subprocess.PIPE}),
+        (["cat"], {"input": "é", "encoding": "latin-1", "stdout": subprocess.PIPE}),
+        (
+            ["sh", "-c", "echo a; echo b >&2"],
+            {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT},
+        ),
+        (["sh", "-c", "kill -9 $$"], {"stdin": subprocess.DEVNULL}),
+        (["printenv", "A"], {"env": {"A": "b", "PATH": os.defpath}, "capture_output": True}),
+        ("pwd", {"capture_output": True}),
+    ],
+    ids=range(8),
+)
+def test_a_result_is_that_of_subprocess(box, session, args, options):
+    assert vars(session.run(args, **options)) == vars(
+        subprocess.run(args, cwd=box.project, **options)
+    )
+
+
+def test_failures_are_raised_as_subprocess_does(session):
+    with pytest.raises(subprocess.CalledProcessError):
+        session.run(["false"], check=True)
+    seconds = unique_seconds()
+    with pytest.raises(subprocess.TimeoutExpired) as timeout:
+        session.run(f"echo so far; sleep {seconds}", shell=True, timeout=1, capture_output=True)
+    assert timeout.value.stdout == b"so far\n" and not processes_with(seconds)
+    with pytest.raises(TypeError, match="capture"):
+        session.run(["true"], capture=True)
+    with pytest.raises(ShadowError, match="not a host"):
+        session.run(["true"], allow_host=["a b"])
+    assert session.run(["no-such-program"], capture_output=True).returncode == 127
+
+
+def test_changes_go_from_staged_to_applied_and_back(box, session):
+    box.write({"sub/a": "old\n"})
+    assert (session.changes(), session.diff(), session.log()) == ([], "", [])
+    session.run("echo new > a; touch ../b ../.envrc", shell=True, cwd="sub")
+    assert session.changes() == box.json("status")["changes"]
+    assert session.diff("sub") == box.shadow("diff", "sub").stdout
+    assert [change["path"] for change in session.discard(["b"])] == ["b"]
+    assert [change["path"] for change in session.apply()["held"]] == [".envrc"]
+    assert box.read("sub/a") == "new\n"
+    assert len(session.rollback()) == 1
+    box.write({"sub/a": "mine\n"})
+    with pytest.raises(ConflictError) as conflict:
+        session.apply()
+    assert [change["path"] for change in conflict.value.conflicts] == ["sub/a"]
+    assert session.undo()["kind"] == "discard" and session.stop()
+
+
+def test_a_background_job_is_not_waited_for_and_can_go_on_writing(session):
+    session.run(
+        "(until test -e go; do echo; sleep 0.01; done; touch done) &",
+        shell=True,
+        capture_output=True,
+    )
+    session.run(
+        "sleep 0.1; touch go; until test -e done; do sleep 0.01; done", shell=True, timeout=20
+    )
+
+
+def test_threads_share_it_and_start_no_process(session, monkeypatch):
+    session.run(["true"])
+    monkeypatch.setattr(subprocess, "Popen", None)
+    descriptors = len(os.listdir("/proc/self/fd"))
+    with ThreadPoolExecutor(16) as pool:
+        said = pool.map(lambda n: session.run(["echo", str(n)], capture_output=True), range(200))
+    assert [int(result.stdout) for result in said] == list(range(200))
+    assert len(os.listdir("/proc/self/fd")) == descriptors
+
+
+def test_asyncio_runs_commands_at_once_and_cancels_them(box, session):
+    seconds = unique_seconds()
+    meet = "touch {}; until test $(ls | wc -l) = 40; do sleep 0.1; done"
+
+    async def main():
+        async with AsyncSession(box.project) as own:
+            await asyncio.gather(
+                *(own.run(meet.format(n), shell=True, timeout=60) for n in range(40))
+            )
+            task = asyncio.create_task(own.run(["sleep", seconds]))
+            await asyncio.to_thread(wait_until, lambda: processes_with(seconds))
+            task.cancel()
+            return await own.changes()
+
+    assert len(asyncio.run(main())) == 40
+    wait_until(lambda: not processes_with(seconds))
+
+
+def test_it_writes_to_a_terminal_without_handing_it_over(box):
+    program = "from shadowsh import Session; Session().run(['printf', r'a\\033]52;c;eA==\\ab'])"
+    with box.terminal(PYTHON, "-c", program) as child:
+        assert child.read() == b"ab"
+
+
+def test_the_examples_run(box):
+    box.execute(PYTHON, EXAMPLES / "custom_agent.py", "touch a", "false", code=1)
+    box.execute(PYTHON, EXAMPLES / "custom_agent.py", "touch b", "test -e b")
+    box.execute(PYTHON, EXAMPLES / "with_json.py", "touch", "c")
+    box.execute(PYTHON, EXAMPLES / "with_json.py", "rm", "b", code=3)
+    assert sorted(os.listdir(box.project)) == ["b", "c"]

@@ -1,0 +1,41 @@
+"""Times shadowsh beside bare programs and other sandboxes, which take turns in one run."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from bench import commands, interactive, load, network, scale, work
+from bench.harness import Bench
+
+SECTIONS = {
+    "peers": commands.beside_peers,
+    "commands": commands.at_each_size,
+    "start": commands.first_command,
+    "work": work.real_projects,
+    "files": work.many_files,
+    "output": work.output,
+    "review": work.status_and_apply,
+    "idle": load.idle,
+    "network": network.relay,
+    "terminal": interactive.terminal,
+    "scale": scale.ten_times,
+    "load": load.under_load,
+}
+
+parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
+parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all")
+parser.add_argument("--chart", type=Path, help="write the chart of the peers to this SVG file")
+options = parser.parse_args()
+if unknown := set(options.sections) - SECTIONS.keys():
+    parser.error(f"no such section: {', '.join(unknown)}")
+
+for name in options.sections or SECTIONS:
+    print(f"\n## {name}\n", flush=True)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        os.environ |= {"XDG_STATE_HOME": f"{scratch}/state", "XDG_CONFIG_HOME": f"{scratch}/config"}
+        bench = Bench(Path(scratch), options.chart and options.chart.absolute())
+        try:
+            SECTIONS[name](bench)
+        finally:
+            bench.run("shadow", "stop", "--all", cwd="/")

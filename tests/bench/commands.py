@@ -1,0 +1,120 @@
+"""What one short command costs."""
+
+import itertools
+import json
+import shutil
+import statistics
+import sys
+from pathlib import Path
+
+from bench.chart import draw
+from bench.harness import compare, row, spawner, spread, take_turns
+
+TRUE = ("/bin/bash", "-c", "true")
+SYSTEM = [
+    path for path in ("/usr", "/lib", "/lib64", "/bin", "/etc", "/dev") if Path(path).exists()
+]
+BWRAP = "bwrap --unshare-all --die-with-parent --new-session --ro-bind / / --dev /dev --proc /proc"
+NO_GOAL = ("bash", "shadowsh", "nono (Landlock only)")
+
+
+def _sandlock(project, **staging):
+    from sandlock import Sandbox
+
+    def run():
+        assert (
+            Sandbox(fs_readable=SYSTEM, fs_writable=[str(project)], **staging)
+            .run(list(TRUE))
+            .success
+        )
+
+    return run
+
+
+def _nono(project):
+    from nono_py import AccessMode, CapabilitySet, sandboxed_exec
+
+    rights = CapabilitySet()
+    for path in SYSTEM:
+        rights.allow_path(path, AccessMode.READ)
+    rights.allow_path(str(project), AccessMode.READ_WRITE)
+    rights.block_network()
+
+    def run():
+        assert sandboxed_exec(rights, list(TRUE), cwd=str(project)).exit_code == 0
+
+    return run
+
+
+def beside_peers(bench):
+    project, settings = bench.project("project"), bench.scratch / "srt.json"
+    files = {"allowWrite": ["."], "denyRead": [], "denyWrite": []}
+    settings.write_text(
+        json.dumps({"filesystem": files, "network": {"allowedDomains": [], "deniedDomains": []}})
+    )
+    (codex,) = Path(shutil.which("codex")).resolve().parents[1].glob("**/vendor/*/bin/codex")
+    bound = ("--tmpfs", "/tmp", "--bind", project, project)
+    quick = {
+        "bash": spawner(*TRUE, cwd=project),
+        "shadowsh": spawner("shadowsh", *TRUE[1:], cwd=project),
+        "nono (Landlock only)": _nono(project),
+        "bubblewrap": spawner(*BWRAP.split(), *bound, *TRUE, cwd=project),
+        "sandlock": _sandlock(project),
+        "sandlock, staged": _sandlock(project, workdir=str(project)),
+    }
+    home = {"CODEX_HOME": str(bench.project("codex"))}
+    slow = {
+        "Codex": spawner(codex, "sandbox", "-P", ":workspace", "--", *TRUE, cwd=project, env=home),
+        "srt": spawner("srt", "-s", settings, "--", *TRUE, cwd=project),
+    }
+    times = {name: [] for name in quick | slow}
+    for _, (contenders, rounds) in itertools.product(range(25), ((quick, 40), (slow, 1))):
+        for name, seconds in take_turns(contenders, rounds).items():
+            times[name] += seconds
+    ratios = {
+        name: statistics.median(each) / statistics.median(times["bash"])
+        for name, each in times.items()
+    }
+    for name in sorted(times, key=ratios.get):
+        row(name, spread(times[name]), f"{ratios[name]:.2f}")
+    fastest = min(ratios.keys() - NO_GOAL, key=ratios.get)
+    compare("warm `shadowsh -c true`", times["shadowsh"], times["bash"], "bash", 2.5)
+    compare("the same", times["shadowsh"], times[fastest], fastest, 0.6)
+    if bench.chart:
+        bench.chart.write_text(draw(ratios))
+
+
+def at_each_size(bench):
+    empty, large = bench.project("empty"), bench.project("large", 100_000)
+    bench.stage(large, 50_000)
+    for work, script, goal in (
+        ("`true`, with 100,000 files and 50,000 staged", "true", 1.15),
+        ("writing one file, there", "echo $SRANDOM > one", 1.5),
+    ):
+        contenders = {each: spawner("shadowsh", "-c", script, cwd=each) for each in (empty, large)}
+        times = take_turns(contenders, 500, warm_up=20)
+        compare(work, times[large], times[empty], "in an empty project", goal)
+    contenders = {
+        "run": spawner("shadow", "run", "--quiet", "--", "true", cwd=empty),
+        "python": spawner(sys.executable, "-c", "pass", cwd=empty),
+    }
+    times = take_turns(contenders, 200, warm_up=5)
+    compare(
+        "warm `shadow run --quiet -- true`", times["run"], times["python"], "`python -c pass`", 2.5
+    )
+
+
+def first_command(bench):
+    empty, large = bench.project("empty"), bench.project("large", 100_000)
+
+    def forget(_name):
+        bench.run("shadow", "stop", "--all", cwd=empty)
+        shutil.rmtree(bench.scratch / "state/shadowsh/sessions", ignore_errors=True)
+
+    contenders = {each: spawner("shadowsh", "-c", "true", cwd=each) for each in (empty, large)}
+    contenders["python"] = spawner(sys.executable, "-c", "pass", cwd=empty)
+    contenders["find"] = spawner("find", ".", "-ls", cwd=large)
+    times = take_turns(contenders, 15, before=forget)
+    compare("first command of a new session", times[empty], times["python"], "`python -c pass`", 20)
+    extra = [each - statistics.median(times[empty]) for each in times[large]]
+    compare("what 100,000 files add to that", extra, times["find"], "`find . -ls`", 2)

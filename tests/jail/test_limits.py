@@ -1,0 +1,110 @@
+import pytest
+
+from shadowsh.linux import cgroups
+
+from support import PYTHON, assert_cause_and_hint, processes_with, unique_seconds, wait_until
+
+ALLOCATE = "b = b'x' * (200 << 20); print('got it')"
+FORK = """
+import os, sys, time
+for count in range(int(sys.argv[1])):
+    try:
+        if not os.fork():
+            time.sleep(60)
+    except OSError:
+        break
+else:
+    time.sleep(1)
+    count += 1
+print(count, flush=True)
+os.killpg(0, 9)
+"""
+THREADS = """
+import _thread, time
+_thread.stack_size(1 << 16)
+try:
+    for count in range(5000):
+        _thread.start_new_thread(time.sleep, (60,))
+except RuntimeError:
+    pass
+print(count, flush=True)
+__import__("os")._exit(0)
+"""
+
+
+@pytest.mark.also_as_root
+def test_memory_is_limited_for_one_run_or_by_the_config(box):
+    result = box.shadow("run", "--memory=100M", "--", PYTHON, "-c", ALLOCATE, code=None)
+    assert result.returncode and not result.stdout
+    assert ("--memory" in result.stderr) == bool(cgroups.find_delegated())
+    assert box.jail(f'{PYTHON} -c "{ALLOCATE}"').stdout == "got it\n"
+    box.configure('memory = "100M"')
+    assert not box.jail(f'ulimit -d unlimited; {PYTHON} -c "{ALLOCATE}"', code=None).stdout
+
+
+@pytest.mark.also_as_root
+def test_processes_are_limited_whatever_else_runs(box):
+    box.jail("for n in {1..20}; do sleep 100 > /dev/null 2>&1 & done")
+    command = ["--", "setsid", "-w", PYTHON, "-c", FORK, "30"]
+    assert box.shadow("run", *command, code=None).stdout == "30\n"
+    result = box.shadow("run", "--pids=10", *command, code=None)
+    assert result.stdout in ("8\n", "9\n") or "--pids" in result.stderr
+
+
+def test_a_runaway_stops_at_the_default_cap_which_ulimit_does_not_show(box):
+    assert box.execute(PYTHON, "-c", THREADS).stdout == "4999\n"
+    assert 4000 < int(box.shadow("run", "--", PYTHON, "-c", THREADS).stdout) < 4096
+    assert box.shadow("run", "--pids=6000", "--", PYTHON, "-c", THREADS).stdout == "4999\n"
+    assert box.jail("ulimit -u").stdout == box.host("ulimit -u").stdout
+
+
+def test_a_timeout_ends_a_fork_bomb(box):
+    word = unique_seconds()
+    bomb = "trap '' TERM; f() { f | f; }; f"
+    box.shadow("run", "--pids=60", "--timeout=1", "--", "bash", "-c", bomb, word, code=124)
+    wait_until(lambda: not processes_with(word))
+
+
+def test_a_command_that_would_fill_the_disk_is_ended(box):
+    (disk := box.root / "disk").mkdir()
+    box.configure('min_free_disk = "100M"')
+    writer = "for n in {1..190}; do head -c 1M /dev/zero >> /tmp/f; sleep 0.01; done"
+    script = f"""
+        mount -t tmpfs -o size=200M none {disk}
+        shadowsh -c 'sleep 100 > /dev/null 2>&1 &'
+        shadowsh -c '{writer}'; echo $?
+        shadowsh -c 'du -m /tmp/f | cut -f1; rm /tmp/f; pgrep -c sleep'; shadow stop > /dev/null
+    """
+    result = box.execute("unshare", "-rm", "sh", "-c", script, env={"XDG_STATE_HOME": str(disk)})
+    code, written, sleepers = map(int, result.stdout.split())
+    assert (code, sleepers) == (137, 1) and 90 < written < 170
+    assert "min_free_disk" in result.stderr
+
+
+def test_the_configured_timeout_reaches_the_shell(box):
+    box.configure("timeout = 0.5")
+    for _ in ("the session's first command", "a later one"):
+        assert "timeout" in box.jail("sleep 60", code=124).stderr
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--memory=lots",
+        "--memory=100",
+        "--pids=0",
+        "--publish=70000",
+        "--env==",
+        "--allow-host=http://a",
+        "--expose=/nowhere",
+    ],
+)
+def test_a_bad_option_is_named(box, option):
+    assert_cause_and_hint(
+        box.shadow("run", option, "--", "true", code=125), option.partition("=")[0][2:]
+    )
+
+
+def test_a_sandbox_inside_the_jail_is_told_why_it_failed(box):
+    box.host("unshare -U true")
+    assert "switch the tool's own sandbox off" in box.jail("unshare -U true", code=1).stderr

@@ -1,0 +1,43 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import PYTHON, write_files
+
+
+class World:
+    """The sandbox's programs run in it."""
+
+    def __init__(self, directory):
+        self.directory = directory
+
+    def serve(self, files):
+        write_files(self.directory, files)
+
+    @property
+    def heard(self):
+        return (self.directory / "heard").read_text()
+
+
+@pytest.fixture
+def world(box):
+    directory = box.home / "world"
+    write_files(directory, {"page": "served"})
+    program = [PYTHON, Path(__file__).with_name("world.py")]
+    with box.started("unshare", "-rmn", *program, cwd=directory, stdin=subprocess.PIPE) as process:
+        assert process.stdout.readline() == "ready\n", process.stderr.read()
+        enter = [
+            "nsenter",
+            "--preserve-credentials",
+            *["-U", "-m", "-n"],
+            f"-t{process.pid}",
+            "--wd=.",
+        ]
+        box.prefix = [*enter, "unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}"]
+        names = ("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "NODE_EXTRA_CA_CERTS")
+        box.env |= dict.fromkeys([*names, "npm_config_cafile"], str(directory / "ca.pem"))
+        yield World(directory)
+        box.shadow("stop", "--all")
+        box.prefix = []
