@@ -1,11 +1,11 @@
 """Build hook: compiles the two native programs into the wheel."""
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -34,22 +34,24 @@ def find_compiler() -> list[str]:
 class NativePrograms(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if sys.platform != "linux":
-            sys.exit("shadowsh: runs on Linux only")
+            sys.exit("shadowsh runs on Linux only: use WSL 2, or a Linux virtual machine")
         compiler = find_compiler()
         sources = Path(self.root, "shadowsh", "launcher")
         self.output = Path(tempfile.mkdtemp(prefix="shadowsh-build-"))
+        is_static = True
         for name, files in SOURCES.items():
-            subprocess.run(
-                [
-                    *compiler,
-                    *FLAGS,
-                    *shlex.split(os.environ.get("CFLAGS", "")),
-                    f'-DSHADOWSH_VERSION="{self.metadata.version}"',
-                    *(str(sources / file) for file in files),
-                    *("-o", str(self.output / name)),
-                ],
-                check=True,
-            )
+            command = [
+                *compiler,
+                *FLAGS,
+                *shlex.split(os.environ.get("CFLAGS", "")),
+                f'-DSHADOWSH_VERSION="{self.metadata.version}"',
+                *(str(sources / file) for file in files),
+                *("-o", str(self.output / name)),
+            ]
+            # Static, they start sooner and run on any distribution. Not each has a static libc.
+            if subprocess.run([*command, "-fPIE", "-static-pie"], capture_output=True).returncode:
+                subprocess.run(command, check=True)
+                is_static = False
 
         init = self.output / "shadowsh-init"
         if version == "editable":
@@ -60,7 +62,9 @@ class NativePrograms(BuildHookInterface):  # type: ignore[type-arg]
             build_data["force_include"][str(Path(self.root, "shellrc"))] = "shadowsh/shellrc"
         build_data["shared_scripts"][str(self.output / "shadowsh")] = "shadowsh"
         build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
+        is_portable = is_static and platform.libc_ver()[0] == "glibc"
+        system = "manylinux_2_17" if is_portable else "linux"
+        build_data["tag"] = f"py3-none-{system}_{platform.machine()}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         shutil.rmtree(self.output)

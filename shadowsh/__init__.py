@@ -1,5 +1,7 @@
 """A shell that runs every command in a jail, over a copy-on-write view of the project."""
 
+import sys
+
 __version__ = "0.1.0"
 __all__ = ["AsyncSession", "Change", "ConflictError", "Session", "ShadowError"]
 
@@ -22,4 +24,6 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'shadowsh' has no attribute {name!r}")
+    if sys.platform != "linux" and name != "ShadowError":
+        raise __import__("shadowsh.errors").errors.NOT_LINUX
     return getattr(__import__(f"shadowsh.{_MODULES[name]}", fromlist=[name]), name)

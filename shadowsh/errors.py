@@ -34,6 +34,11 @@ class ShadowError(Exception):
         return f"{self.message}\nhint: {self.hint}" if self.hint else self.message
 
 
+NOT_LINUX = ShadowError(
+    "shadowsh runs on Linux only", "use WSL 2 on Windows, or a Linux virtual machine on macOS"
+)
+
+
 def explain(doing: str, error: OSError) -> ShadowError:
     """Turn a failed system call into "cannot DOING: why"."""
     named = isinstance(error.filename, (str, bytes))

@@ -15,7 +15,8 @@ def _escape(character: str) -> str:
 
 def quote(name: bytes | str) -> str:
     """A name as git quotes it: plain if it is harmless, else in quotes with C escapes."""
-    text = os.fsencode(name).decode("utf-8", "surrogateescape")
+    is_ascii_text = isinstance(name, str) and name.isascii()
+    text = str(name) if is_ascii_text else os.fsencode(name).decode("utf-8", "surrogateescape")
     if text.isprintable() and '"' not in text and "\\" not in text and text == text.strip(" "):
         return text
     escaped = (c if c.isprintable() and c not in '"\\' else _escape(c) for c in text)

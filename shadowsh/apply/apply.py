@@ -68,6 +68,4 @@ def apply_steps(staging: Staging, steps: list[Step], progress: Progress) -> Oper
         staging.history.set_state(operation.id, State.DONE)
 
     stripped = [Step(s.path, s.before, _without_privilege(s.after), s.conflict) for s in steps]
-    operation = journal.write_project(staging, "apply", unmask(staging, stripped), commit, progress)
-    staging.sync()
-    return operation
+    return journal.write_project(staging, "apply", unmask(staging, stripped), commit, progress)

@@ -13,7 +13,7 @@ from shadowsh.changes.files import equal
 from shadowsh.changes.history import Operation, Step
 from shadowsh.changes.staging import Staging
 from shadowsh.errors import EXIT_HELD, ShadowError
-from shadowsh.linux.tree import ROOT, all_above, ancestors, join
+from shadowsh.linux.tree import ROOT, all_above, ancestors, join, split
 from shadowsh.quoting import quote
 
 Progress = Callable[[int, int], None]  # steps done, and steps in all
@@ -28,8 +28,8 @@ def _is_in_the_way(step: Step) -> bool:
 
 def _git_order(step: Step) -> int:
     """A ref must never name an object that is not there yet."""
-    path = b"/" + step.path
-    return 0 if b"/objects/" in path else 2 if b"/refs/" in path or path.endswith(b"HEAD") else 1
+    path = b"/" + step.path + b"/"
+    return 0 if b"/objects/" in path else 2 if b"/refs/" in path or path.endswith(b"HEAD/") else 1
 
 
 class Transition:
@@ -40,49 +40,62 @@ class Transition:
         self._tree = staging.real.tree
         self._steps = operation.steps
         self._prefix = write.TEMPORARY_PREFIX + b"%x-" % int(operation.details.time * 1e6)
-        self._new_directories = {
-            step.path
-            for step in self._steps
-            if is_directory(step.after) and not is_directory(step.before)
-        }
         self._replaced = {step.path for step in self._steps if step.after and _is_in_the_way(step)}
 
-    def _temporary(self, number: int) -> bytes:
-        """In the nearest directory that exists already."""
-        above = ancestors(self._steps[number].path)
-        place = next((each for each in above if each not in self._new_directories), ROOT)
-        return join(place, self._prefix + b"%d" % number)
-
-    def _files(self) -> list[tuple[int, Step, Entry]]:
-        numbered = ((number, step, step.after) for number, step in enumerate(self._steps))
-        return [
-            (n, step, after) for n, step, after in numbered if after and not is_directory(after)
-        ]
-
-    def perform(self, progress: Progress) -> None:
-        files = self._files()
-        for done, (number, step, after) in enumerate(files):
-            progress(done, len(files))
-            blocks = self._staging.store.blocks(step.path, after)
+    def _prepare(self, progress: Progress) -> list[tuple[Step, bytes]]:
+        """Write all that is new. A new directory is filled under its temporary name, and so moves
+        as one. Returns each step that has such a name, with it."""
+        new_directories: dict[bytes, bytes] = {}
+        prepared = []
+        for number, step in enumerate(self._steps):
+            progress(number, len(self._steps))
+            after = step.after
+            if after is None or (is_directory(after) and is_directory(step.before)):
+                continue
+            parent, name = split(step.path)
+            if parent in new_directories:
+                temporary = join(new_directories[parent], name)
+            else:
+                temporary = join(parent, self._prefix + b"%d" % number)
+                prepared.append((step, temporary))
             try:
-                written = write.create(self._tree, self._temporary(number), after, blocks)
+                if is_directory(after):
+                    new_directories[step.path] = temporary
+                    write.make_directory(self._tree, temporary, after)
+                else:
+                    self._write_file(step.path, after, temporary)
             except OSError as error:
                 error.filename = step.path
                 raise
-            if written != after.content:
-                raise ShadowError(f"the stored copy of {quote(step.path)} is damaged")
+            self._keep_up(number)
+        return prepared
+
+    def _write_file(self, path: bytes, entry: Entry, temporary: bytes) -> None:
+        blocks = self._staging.store.blocks(path, entry)
+        if write.create(self._tree, temporary, entry, blocks) != entry.content:
+            raise ShadowError(f"the stored copy of {quote(path)} is damaged")
+
+    def _keep_up(self, number: int) -> None:
+        """If our own writes overflowed the queue of events, the whole project would be scanned."""
+        if number % 1000 == 999:
+            self._staging.recorder.host_watcher.peek()
+
+    def perform(self, progress: Progress) -> None:
+        prepared = self._prepare(progress)
         self._tree.sync()
 
         for step in reversed(self._steps):
             if step.path in self._replaced or self._is_below_replaced(step):
                 self._remove(step)
         for step in self._steps:
-            if step.after and is_directory(step.after):
-                self._expect(step, None if _is_in_the_way(step) else step.before)
+            if step.after and is_directory(step.after) and is_directory(step.before):
+                self._expect(step, step.before)
                 write.make_directory(self._tree, step.path, step.after)
-        for number, step, _ in sorted(files, key=lambda file: _git_order(file[1])):
+        prepared.sort(key=lambda pair: _git_order(pair[0]))
+        for number, (step, temporary) in enumerate(prepared):
             self._expect(step, None if _is_in_the_way(step) else step.before)
-            write.move(self._tree, self._temporary(number), step.path)
+            write.move(self._tree, temporary, step.path)
+            self._keep_up(number)
         # Last, so that git never lacks a loose object before it has the pack that replaces it.
         for step in reversed(self._steps):
             if step.after is None and not self._is_below_replaced(step):
@@ -118,7 +131,7 @@ class Transition:
         """Safe to repeat. What someone has edited since is left as it is."""
         host = self._staging.real
         for temporary in self._leftovers():
-            self._tree.remove(temporary)
+            self._tree.remove_all(temporary)
 
         def is_ours(step: Step) -> bool:
             return equal(step.path, (host, step.after), (host, host.entry(step.path)))

@@ -173,4 +173,7 @@ class CommandLog:
                 agent.within.append(entry)
         with suppress(sqlite3.OperationalError):  # a full disk must not stop commands
             self._staging.history.add("command", State.DONE, entry.details, entry.steps)
-        self._staging.save()
+        if (
+            entry.steps or entry.details.blocked
+        ):  # else it waits for a flush, to spare the next command
+            self._staging.save()

@@ -50,11 +50,12 @@ def open_database(directory: str) -> sqlite3.Connection:
             f"{quote(path)} has version {version}, and this shadowsh reads version {VERSION}",
             "upgrade shadowsh",
         )
+    if version == 0:  # there is nothing to lose yet, and the first durable write syncs it all
+        database.execute("PRAGMA synchronous = OFF")
+        database.executescript(_SCHEMA)
     database.execute("PRAGMA journal_mode = WAL")
     database.execute("PRAGMA journal_size_limit = 4194304")
     database.execute("PRAGMA synchronous = NORMAL")
-    if version == 0:
-        database.executescript(_SCHEMA)
     return database
 
 

@@ -51,7 +51,7 @@ def git_events(staging: Staging, changes: list[Change]) -> dict[bytes, list[dict
 def describe_quickly(staging: Staging, changes: list[Change]) -> list[Described]:
     """It reads no file to tell whether it is binary."""
     rules, events = IgnoreRules(staging), git_events(staging, changes)
-    paths = {change.path for change in changes}
+    paths = {change.path for change in changes if change.partner}
     described = []
     for change in changes:
         is_rename = change.partner in paths

@@ -4,8 +4,6 @@ import os
 from functools import cached_property, lru_cache
 from typing import Any
 
-from pathspec import GitIgnoreSpec
-
 from shadowsh.changes.entry import Entry, is_directory
 from shadowsh.changes.staging import Staging
 from shadowsh.hostgit import ask_git
@@ -18,6 +16,8 @@ Rules = list[tuple[bytes, Any]]  # each directory's, nearest first
 
 @lru_cache(maxsize=256)
 def _compile(text: bytes) -> Any:
+    from pathspec import GitIgnoreSpec  # slow to import, and not needed until something changes
+
     lines = os.fsdecode(text).removeprefix("\ufeff").splitlines()
     try:
         return GitIgnoreSpec.from_lines(lines)
@@ -26,6 +26,8 @@ def _compile(text: bytes) -> Any:
 
 
 def _is_well_formed(line: str) -> bool:
+    from pathspec import GitIgnoreSpec
+
     try:
         GitIgnoreSpec.from_lines([line])
     except ValueError:
@@ -75,4 +77,6 @@ class IgnoreRules:
         if is_directory(entry):
             return self._rules_inside(path) is None
         rules = self._rules_inside(split(path)[0])
-        return (rules is None or _match(rules, path, "")) and (is_new or path not in self._tracked)
+        return (rules is None or bool(rules and _match(rules, path, ""))) and (
+            is_new or path not in self._tracked
+        )

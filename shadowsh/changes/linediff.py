@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel
-
 CONTEXT = 3
 # The exact search keeps one bit for each pair of lines. Above this it is cut into parts.
 _MOST_PAIRS = 400_000_000
@@ -27,6 +25,8 @@ def split_lines(text: bytes) -> list[bytes]:
 
 
 def _exact(old: list[int], new: list[int], span: Edit) -> Iterator[tuple[int, int, int]]:
+    from rapidfuzz.distance import Indel  # slow to import, and seldom needed
+
     part = Indel.opcodes(old[span.old_start : span.old_end], new[span.new_start : span.new_end])
     for block in part.as_matching_blocks():
         yield span.old_start + block.a, span.new_start + block.b, block.size

@@ -1,7 +1,8 @@
 """The staged changes, as they stand against the project now."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+import msgspec
 
 from shadowsh.changes import gitindex
 from shadowsh.changes.entry import Entry, is_directory, is_file, is_untouched, known_equal
@@ -15,8 +16,7 @@ from shadowsh.linux.tree import ancestors, tree_order
 from shadowsh.quoting import name_some
 
 
-@dataclass(slots=True)
-class Change:
+class Change(msgspec.Struct, gc=False):
     path: bytes
     host: Entry | None
     staged: Entry | None
@@ -49,7 +49,7 @@ def is_unedited(staging: Staging, path: bytes, then: Entry | None, now: Entry | 
 def list_changes(staging: Staging, rows: Mapping[bytes, Row] | None = None) -> list[Change]:
     """In tree order. Call `Staging.sync` first. `rows` may be an earlier state of the ledger."""
     rows = staging.ledger.rows if rows is None else rows
-    paths = sorted((path for path, row in rows.items() if row.changed), key=tree_order)
+    paths = sorted([path for path, row in rows.items() if row.changed], key=tree_order)
     assessor = RiskAssessor(staging)
     changes = []
     for path, host in zip(paths, staging.host.entries(paths), strict=True):
@@ -68,6 +68,8 @@ def list_changes(staging: Staging, rows: Mapping[bytes, Row] | None = None) -> l
 
 
 def pair_renames(staging: Staging, changes: list[Change]) -> None:
+    if all(change.staged for change in changes):
+        return
     plain = {c.path: c for c in changes if c.repository is None and not (c.sensitive or c.conflict)}
     gone = [(path, c.host) for path, c in plain.items() if c.host and not c.staged]
     new = [(path, c.staged) for path, c in plain.items() if gone and c.staged and not c.host]

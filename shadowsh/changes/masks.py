@@ -78,7 +78,7 @@ class MaskedFiles(Files):
         self._listings: dict[bytes, bytes] = {}
 
     def kind_by_name(self, path: bytes) -> str | None:
-        if path.endswith(_ENDINGS) or b".env" in path or b"id_" in path:
+        if path.endswith(_ENDINGS) or path.find(b".env") >= 0 or path.find(b"id_") >= 0:
             match = _SECRET_NAME.search(path)
             if match and not _PUBLIC.search(path):
                 return next(kind for kind, text in match.groupdict().items() if text)

@@ -1,5 +1,6 @@
 """Recording in the ledger what the jail has done to the upper layer."""
 
+import stat
 import time
 from collections.abc import Callable, Iterable
 from copy import copy
@@ -49,13 +50,27 @@ class Recorder:
         if not events and not everything:
             return
         paths = set(events.paths)
-        if everything or events.lost:
+        if events.lost:
             paths.update([ROOT], self.upper_watcher.walk(), self._ledger.rows)
+        elif everything:
+            paths.update(self._scan())
         else:
             for tree in events.trees:
                 if events.trees.isdisjoint(ancestors(tree)):
                     paths.update(self._ledger.below(tree))
         self.examine(paths, events)
+
+    def _scan(self) -> set[bytes]:
+        """Every path of the upper layer or the ledger, less the files that are as recorded."""
+        rows, paths, unchanged = self._ledger.rows, {ROOT}, []
+        for path, now in self.upper_watcher.scan():
+            then = (row := rows.get(path)) and row.staged
+            stamp = now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino
+            if then and then.stamp == stamp and stat.S_ISREG(then.mode):
+                unchanged.append(path)
+            elif not self._is_excluded(path):
+                paths.add(path)
+        return paths | (rows.keys() - unchanged)
 
     def examine(self, paths: Iterable[bytes], events: Events | None = None) -> None:
         """Without `events`, the paths are ones that we wrote, and so no part of a command."""
@@ -70,7 +85,7 @@ class Recorder:
             batch.host_events = self.host_watcher.peek()
             for (path, upper), host in zip(moved, hosts, strict=True):
                 self._examine(path, upper, host, batch)
-            pending, batch.hidden = batch.hidden - self._ledger.rows.keys(), set()
+            pending, batch.hidden = batch.hidden.difference(self._ledger.rows), set()
         budget = Budget()
         for path, row in sorted(batch.new_bases, key=lambda pair: pair[1].staged is None):
             self._store.capture_within(budget, self._host, path, row.base)

@@ -33,7 +33,7 @@ class Repairer:
             copies |= {path: host for path, host in wrong.items() if path not in self._ledger.rows}
         self._in_place = announced.paths - announced.arrived if announced else set()
         done: dict[bytes, Entry | None] = {}
-        above = sorted(all_above(wrong) - self._ledger.rows.keys())
+        above = sorted(all_above(wrong).difference(self._ledger.rows))
         passed_through = dict(zip(above, self._view.entries(above), strict=True))
         # What leaves goes bottom up, and then what comes goes top down.
         for path, host in reversed(wrong.items()):

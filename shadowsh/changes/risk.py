@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import sys
 from functools import cached_property
 
@@ -41,6 +42,8 @@ _PATTERN = re.compile(
         f"(?:^|/)(?:{'|'.join(f'(?P<r{n}>{p})' for n, p in enumerate(SENSITIVE))})(?:/|\\Z)"
     )
 )
+# Of the names above that do not start with a dot. Most paths are told by this, and quickly.
+_ENDINGS = (b".toml", b".json", b".jsonc", b".yml", b".code-workspace")
 _REASONS = {f"r{number}": reason for number, reason in enumerate(SENSITIVE.values())}
 
 # What git keeps in its directory that cannot make it run a program. A rebase's list of steps is
@@ -71,21 +74,24 @@ class RiskAssessor:
         self, path: bytes, host: Entry | None, staged: Entry | None
     ) -> tuple[bytes | None, str]:
         """The git directory that holds the path, if any; and why it is sensitive, if it is."""
-        is_plain_directory = all(each is None or is_directory(each) for each in (host, staged))
+        is_plain_directory = (not staged or is_directory(staged)) and (
+            not host or is_directory(host)
+        )
         around = self._git_places.around(path if is_plain_directory else split(path)[0])
         reason = "" if is_plain_directory else self._reason(path, staged)
-        if not reason and not is_plain_directory:
+        if not reason and not is_plain_directory and self._staging.host.masks:
             reason = self._secret_reason(path, staged)
         if around and not reason and not is_plain_directory:
             reason = self._git_reason(path, inner_path(path, around[-1]), host, staged)
         return around[0] if around else None, reason
 
     def _reason(self, path: bytes, staged: Entry | None) -> str:
-        if match := _PATTERN.search(path):
+        may_match = path[:1] == b"." or path.find(b"/.") >= 0 or path.endswith(_ENDINGS)
+        if may_match and (match := _PATTERN.search(path)):
             return _REASONS[match.lastgroup or ""]
-        if split(path)[1].lower() == b".git":
+        if may_match and split(path)[1].lower() == b".git":
             return "tells git where its repository is"
-        is_link = staged is not None and staged.type == "symlink"
+        is_link = staged is not None and stat.S_ISLNK(staged.mode)
         for place, reason in self._places:
             if is_under(path, place) or (is_link and is_under(place, path)):
                 return reason

@@ -69,7 +69,7 @@ class Staging:
         self.sync()
 
     def is_excluded(self, path: bytes) -> bool:
-        if TEMPORARY_PREFIX in path:
+        if path.find(TEMPORARY_PREFIX) >= 0:  # `in` is slower, as it first tries for an int
             return True
         return bool(self._hidden) and (path in self._hidden or path.startswith(self._below_hidden))
 
@@ -182,6 +182,10 @@ class Staging:
                 if self.ledger.has_unsaved or not self._database.in_transaction:
                     self._write()
             self.ledger.mark_saved()
+
+    def flush(self) -> None:
+        with suppress(sqlite3.Error):
+            self._database.commit()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

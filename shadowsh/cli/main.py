@@ -1,62 +1,39 @@
-"""The `shadow` command."""
+"""The `shadow` command. It imports next to nothing until it knows that it must."""
 
 import os
-import signal
 import sys
-from contextlib import suppress
-from importlib import import_module
-
-from shadowsh.errors import EXIT_SANDBOX, ShadowError, explain
-
-# Their exit code is a command's, so every failure of ours must have the one reserved code.
-_RUNS_A_COMMAND = ("run", "shell", "--launch")
 
 
-def _dispatch(arguments: list[str]) -> int:
-    if arguments[:1] == ["--launch"]:
-        from shadowsh.cli.launch import launch
-
-        return launch(int(arguments[1]))
-
-    if arguments[:1] == ["--complete"] and len(arguments) > 1:
-        from shadowsh.cli.completions import complete
-
-        return complete(arguments[1], arguments[2:])
-
-    from shadowsh.cli.parser import parse
-    from shadowsh.linux.seccomp import answers_probe
-
-    options = parse(arguments)
-    if options.verb != "completions" and answers_probe():
-        raise ShadowError(
-            f"`shadow {options.verb}` cannot be used inside the jail",
-            "run it in a terminal outside the jail",
-        )
-    code: int = import_module(f"shadowsh.cli.{options.verb}").main(options)
-    if sys.stdout:
-        sys.stdout.flush()
-    return code
+def _leave_to_launcher(arguments: list[str]) -> None:
+    """A quiet run with no other option needs no more Python. Returns if this is not one."""
+    where, is_quiet, rest = {"--project": "", "--session": ""}, False, arguments[1:]
+    while arguments[:1] == ["run"] and len(rest) > 1:
+        word = rest.pop(0)
+        if word in ("-q", "--quiet"):
+            is_quiet = True
+        elif word in where and rest[0][:1] not in ("", "-"):
+            where[word] = rest.pop(0)
+        elif word == "--" and is_quiet:
+            launcher = os.path.join(os.path.dirname(os.path.realpath(sys.argv[0])), "shadowsh")
+            with open("/proc/self/environ", "rb") as file:  # without what Python has added
+                entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+            environment = {name: value for name, sign, value in entries if name and sign}
+            os.execve(launcher, ["shadow run", *where.values(), *rest], environment)
+        else:
+            return
 
 
 def main() -> int:
     arguments = sys.argv[1:]
-    verb = arguments[0] if arguments else ""
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        return _dispatch(arguments)
-    except ShadowError as error:
-        failure = error
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        os._exit(128 + signal.SIGPIPE)
-    except OSError as error:
-        failure = explain("run the command" if verb in _RUNS_A_COMMAND else "finish", error)
-    with suppress(OSError, AttributeError):
-        sys.stderr.write(f"{'shadowsh' if verb == '--launch' else 'shadow'}: {failure}\n")
-        sys.stderr.flush()
-        sys.stdout.flush()
-    # Without the flush at exit, which would fail again, noisily, if the output is the trouble.
-    os._exit(EXIT_SANDBOX if verb in _RUNS_A_COMMAND else failure.exit_code)
+    if sys.platform != "linux":
+        from shadowsh.errors import EXIT_SANDBOX, NOT_LINUX
+
+        print(f"shadow: {NOT_LINUX}", file=sys.stderr)
+        return EXIT_SANDBOX if arguments[:1] in (["run"], ["shell"]) else 1
+    try:  # noqa: SIM105
+        _leave_to_launcher(arguments)
+    except OSError:
+        pass
+    from shadowsh.cli.dispatch import dispatch
+
+    return dispatch(arguments)

@@ -40,12 +40,13 @@ def _become_init(
 def main() -> None:
     supervisor = socket.socket(fileno=0)
     try:
+        # First, since finding libseccomp starts a child, which must not become process 1.
+        filters = layers.compile_seccomp(renames=True)
         order = frames.receive(supervisor)
         if order is None:
             return
         spec = msgspec.msgpack.decode(order.payload, type=CellSpec)
-        # First, since finding libseccomp starts a child, which must not become process 1.
-        filters = layers.compile_seccomp(renames=spec.renames)
+        filters = filters if spec.renames else layers.compile_seccomp(renames=False)
         layers.enter_namespaces(spec.most_processes)
         with setting_up(Layer.LOOPBACK):
             interface.bring_up_loopback()

@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -13,12 +12,12 @@ from functools import partial
 
 import msgspec
 
-from shadowsh import places
 from shadowsh.blocks import Block
 from shadowsh.errors import ShadowError
 from shadowsh.jail.layers import ATTRIBUTES
 from shadowsh.jail.mounts import Access, CellSpec
 from shadowsh.jail.notifications import BeforeRename, answer_for
+from shadowsh.jail.spare import take_builder
 from shadowsh.linux import frames, mounts, processes, terminals
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.net.gateway import Gateway
@@ -30,8 +29,6 @@ GRACE_SECONDS = 2.0
 
 _INIT_PID = 1
 _BUILD_SECONDS = 60
-# The builder's interpreter may need these to start. Its init gets no variable at all.
-_BUILDER_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONUSERBASE")
 
 
 def _in_spent_thread(task: Callable[..., None], *arguments: object) -> None:
@@ -54,18 +51,12 @@ class Cell:
         self._is_closed = False
         self._ending: list[int] = []
         with ExitStack() as stack:
-            self._channel, theirs = socket.socketpair()
+            builder, self._channel = take_builder()
             stack.enter_context(self._channel)
             self._channel.settimeout(_BUILD_SECONDS)
-            with theirs:
-                builder = subprocess.Popen(
-                    places.python_command("shadowsh.jail.builder"),
-                    stdin=theirs.fileno(),
-                    env={"PATH": os.defpath + ":/sbin"}
-                    | {name: os.environ[name] for name in _BUILDER_VARIABLES if name in os.environ},
-                )
-            frames.send(self._channel, Kind.RUN, msgspec.msgpack.encode(spec))
-            builder.wait()
+            with suppress(ConnectionError):  # it has failed already, and says why
+                frames.send(self._channel, Kind.RUN, msgspec.msgpack.encode(spec))
+            os.waitpid(builder, 0)
             self._host_pid = self._expect(Kind.STARTED).number
             self._init = os.pidfd_open(self._host_pid)
             stack.callback(self._end_init)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from shadowsh import places
@@ -80,10 +81,12 @@ def present(paths: tuple[str, ...]) -> list[str]:
     return [path for path in real if not within_any(os.path.dirname(path), real)]
 
 
+@cache
 def _homes() -> set[str]:
     return {os.path.realpath(places.home()), os.path.realpath(places.account_home())}
 
 
+@cache
 def credentials() -> set[str]:
     named = {os.path.join(home, path) for home in _homes() for path in CREDENTIAL_PATHS}
     config = places.xdg_directory("XDG_CONFIG_HOME", ".config")
@@ -92,6 +95,7 @@ def credentials() -> set[str]:
     return named | set(map(os.path.realpath, named))
 
 
+@cache
 def _state() -> set[str]:
     usual = (os.path.join(home, ".local/state/shadowsh") for home in _homes())
     return set(map(os.path.realpath, [places.state_directory(), *usual]))

@@ -52,6 +52,7 @@ _SECRET_VALUE = re.compile(
     """,
     re.VERBOSE,
 )
+_SIGNS = (b":", b"-", b"_", b"AKIA")  # each match holds one, and they are quicker to look for
 _ASSIGNMENT = re.compile(
     rb"""
     (?P<start> \b(?P<name>[A-Za-z_]\w*)= | \bset(?:\ +-[\w-]+)*\ +(?P<fish>\w+)\ + )
@@ -66,7 +67,8 @@ _SHELL_WORD = re.compile(
 
 
 def is_secret(name: bytes, value: bytes) -> bool:
-    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+    may_hold_one = any(value.find(sign) >= 0 for sign in _SIGNS)
+    return bool(_SECRET_NAME.search(name) or (may_hold_one and _SECRET_VALUE.search(value)))
 
 
 def redact_script(script: bytes) -> bytes:

@@ -2,14 +2,16 @@
 
 import errno
 import os
+import re
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 
 from shadowsh.errors import ShadowError, explain
 from shadowsh.jail import generated
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.diagnosis import Layer, setting_up
+from shadowsh.jail.environment import as_mapping
 from shadowsh.jail.exposure import Exposure
 from shadowsh.jail.mounts import EXCHANGE, Access
 from shadowsh.jail.policy import Policy, Storage, is_never_shown
@@ -19,6 +21,10 @@ from shadowsh.linux.tree import closing
 from shadowsh.places import is_within
 from shadowsh.quoting import quote
 
+_NAMING = re.compile(
+    rb"\0(?:PWD|TMPDIR|%b)=[^\0]*" % "|".join(generated.CERTIFICATE_VARIABLES).encode()
+)
+
 
 class Site:
     def __init__(self, policy: Policy, storage: Storage) -> None:
@@ -26,20 +32,26 @@ class Site:
         with setting_up(Layer.MOUNTS):
             self.skeleton = Skeleton(policy, storage)
         self._borrowed: dict[Cell, list[Place]] = {}
+        self._prepared: object = None
 
-    def prepare(self, environment: Mapping[str, str]) -> None:
+    def prepare(self, environment: bytes) -> None:
         """Make the places that a caller's variables name."""
-        skeleton = self.skeleton
-        if environment.get("PWD", "").startswith("/"):
-            skeleton.mirror_links(environment["PWD"])
-        skeleton.make_temporary_directory(environment.get("TMPDIR", ""))
-        # A link, since below home or /tmp Landlock would let it hold any kind of file.
-        if any(is_within(value, self.storage.exchange) for value in environment.values()):
-            skeleton.link(self.storage.exchange, EXCHANGE)
-        for path in {environment.get(name, "") for name in generated.CERTIFICATE_VARIABLES}:
-            if path.startswith("/") and (certificates := generated.certificates_in(path)):
+        skeleton, exchange = self.skeleton, self.storage.exchange
+        named = (*_NAMING.findall(b"\0" + environment), environment.find(os.fsencode(exchange)) > 0)
+        if named == self._prepared:
+            return
+        self._prepared, variables = named, as_mapping(environment)
+        if variables.get("PWD", "").startswith("/"):
+            skeleton.mirror_links(variables["PWD"])
+        skeleton.make_temporary_directory(variables.get("TMPDIR", ""))
+        if named[-1]:  # a link, since below home or /tmp Landlock would allow any kind of file
+            skeleton.link(exchange, EXCHANGE)
+        for path in {variables.get(name, "") for name in generated.CERTIFICATE_VARIABLES}:
+            if path.startswith("/"):
                 skeleton.mirror_links(path)
-                skeleton.put(os.path.realpath(path), certificates)
+                real = os.path.realpath(path)
+                if skeleton.is_stored(real) and (certificates := generated.certificates_in(real)):
+                    skeleton.put(real, certificates)
 
     def attach(self, cell: Cell, source: int, target: str, access: Access = Access.READ) -> None:
         """Mount an open path in a running cell."""

@@ -69,6 +69,7 @@ TERMINAL_INJECTION = (termios.TIOCSTI, termios.TIOCLINUX)
 
 _LOW_32_BITS = 0xFFFFFFFF  # the kernel ignores the rest of an ioctl number, so we must too
 _BINARY_TREE = 2
+_UNIX_ADDRESS_SIZE = 110
 
 
 def _export(rules: Any) -> bytes:
@@ -101,7 +102,8 @@ def compile_filters(*, notify_renames: bool) -> tuple[bytes, bytes]:
         exceptions.add_rule(lib.NOTIFY, name, new_user)  # to be refused, and explained
     probe = lib.Arg(0, lib.EQ, seccomp.PROBE_OPTION)
     exceptions.add_rule(lib.ERRNO(seccomp.PROBE_ANSWER), "prctl", probe)
-    exceptions.add_rule(lib.NOTIFY, "connect")
+    # Not for an address of a Unix socket's size: each shell tries nscd's as it starts.
+    exceptions.add_rule(lib.NOTIFY, "connect", lib.Arg(2, lib.NE, _UNIX_ADDRESS_SIZE))
     for number in renames.CALLS if notify_renames else ():
         if number >= 0:
             exceptions.add_rule(lib.NOTIFY, number)

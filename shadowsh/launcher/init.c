@@ -68,7 +68,9 @@ static void place_descriptors(struct command *command) {
             fail("cannot pass descriptor %d: %s", command->numbers[i], strerror(errno));
 }
 
-static _Noreturn void become(struct command *command) {
+/* In a child of vfork, so it works on a copy of the keeper's `command`. */
+static _Noreturn __attribute__((noinline)) void become(const struct command *shared) {
+    struct command own = *shared, *command = &own;
     struct bytes *fields = command->fields;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (command->leads_group)
@@ -148,13 +150,11 @@ static _Noreturn void keep(int channel, int control_group) {
     else if (setsid() < 0 || ioctl(command.terminal, TIOCSCTTY, 0) < 0)
         _exit(EXIT_SANDBOX);
 
-    pid_t child = fork();
+    pid_t child = vfork();
     if (child < 0)
         _exit(EXIT_SANDBOX);
     if (child == 0)
         become(&command);
-    if (command.leads_group)
-        setpgid(child, child); /* in both, so that no signal finds the group missing */
     for (size_t i = 0; i < command.frame.descriptor_count; i++)
         if (command.frame.descriptors[i] != command.terminal)
             close(command.frame.descriptors[i]);

@@ -25,6 +25,10 @@
 /* A cell's seccomp filter answers this made-up prctl with EOWNERDEAD (linux/seccomp.py). */
 #define CELL_PROBE 0x53484457
 
+/* `shadow run --quiet` execs us under this name, with PROJECT SESSION CMD... (cli/main.py). */
+#define RUN_NAME "shadow run"
+static bool is_run;
+
 struct descriptors {
     int numbers[MAX_DESCRIPTORS];
     size_t count;
@@ -106,7 +110,7 @@ static _Noreturn void hand_to_python(struct bytes request, bool is_agents) {
         if (!fstat(standard, &status) && S_ISDIR(status.st_mode))
             dup2(open("/dev/null", O_RDWR | O_CLOEXEC), standard);
     }
-    execl(shadow, shadow, "--launch", number, (char *)NULL);
+    execl(shadow, shadow, is_run ? "--launch-run" : "--launch", number, (char *)NULL);
     fail("cannot run %s: %s\nhint: reinstall shadowsh; link to the launcher rather than copy it",
          shadow, strerror(errno));
 }
@@ -132,7 +136,8 @@ static void stop_as(int connection, int number) {
 static _Noreturn void end_as(int status) {
     if (WIFSIGNALED(status)) {
         prctl(PR_SET_DUMPABLE, 0); /* a core of ours would land in the real project */
-        take_default_action(WTERMSIG(status));
+        if (!is_run)
+            take_default_action(WTERMSIG(status));
         _exit(128 + WTERMSIG(status));
     }
     _exit(WEXITSTATUS(status));
@@ -166,7 +171,7 @@ static _Noreturn void follow_command(int connection) {
         else if (frame.kind == KIND_STOPPED)
             stop_as(connection, frame_number(&frame));
         else if (frame.kind == KIND_NOTICE)
-            fprintf(stderr, "shadowsh: %s\n", frame.payload.data);
+            fprintf(stderr, "%s: %s\n", own_name, frame.payload.data);
         free(frame.payload.data);
     }
 }
@@ -196,6 +201,20 @@ static struct bytes text(const char *string) {
     return (struct bytes){(char *)string, strlen(string)};
 }
 
+static char **start_as_run(char **argv, bool is_in_cell) {
+    own_name = "shadow";
+    if (is_in_cell)
+        fail("`shadow run` cannot be used inside the jail\n"
+             "hint: run it in a terminal outside the jail");
+    signal(SIGPIPE, SIG_DFL); /* Python ignores both */
+    signal(SIGXFSZ, SIG_DFL);
+    if (*argv[1])
+        setenv("SHADOWSH_PROJECT", argv[1], 1);
+    if (*argv[2])
+        setenv("SHADOWSH_SESSION", argv[2], 1);
+    return argv + 3;
+}
+
 int main(int argc, char **argv) {
     if (argc < 1)
         fail("started without a name");
@@ -204,9 +223,14 @@ int main(int argc, char **argv) {
     bool is_agents = is_in_cell && stands_in_for(covered);
     if (!is_in_cell)
         take_pins();
-    const char *shell = is_agents ? covered : real_shell(is_in_cell);
+    struct bytes environment = join_strings(environ);
     bool bare = argc == 1 && argv[0][0] != '-' && strcmp(base_name(argv[0]), "shadowsh") == 0;
-    argv[0] = shell_argv0(argv[0], shell);
+    is_run = argc > 3 && strcmp(argv[0], RUN_NAME) == 0;
+    if (is_run)
+        argv = start_as_run(argv, is_in_cell);
+    const char *shell = is_run ? argv[0] : is_agents ? covered : real_shell(is_in_cell);
+    if (!is_run)
+        argv[0] = shell_argv0(argv[0], shell);
     if (is_agents)
         stay_for_installed_script(shell, argv);
     else if (is_in_cell)
@@ -222,7 +246,8 @@ int main(int argc, char **argv) {
         fail("cannot find the current directory: %s\nhint: cd to the project", strerror(errno));
 
     int connection = passed.has_terminal || is_agents ? -1 : connect_to_session(cwd, project);
-    struct options options = {.flags = OPTION_SHELL | (bare ? OPTION_BARE : 0), .terminal = -1};
+    uint32_t flags = is_run ? OPTION_IN_PROJECT : OPTION_SHELL | (bare ? OPTION_BARE : 0);
+    struct options options = {.flags = flags, .terminal = -1};
     struct bytes request = join_fields((struct bytes[FIELD_COUNT]){
         [FIELD_VERSION] = text(SHADOWSH_VERSION),
         [FIELD_OPTIONS] = {(char *)&options, sizeof options},
@@ -232,7 +257,7 @@ int main(int argc, char **argv) {
         [FIELD_CWD] = text(cwd),
         [FIELD_PROGRAM] = text(shell),
         [FIELD_ARGV] = join_strings(argv),
-        [FIELD_ENVIRONMENT] = join_strings(environ),
+        [FIELD_ENVIRONMENT] = environment,
         [FIELD_SETTINGS] = text(""),
     });
     if (is_agents)

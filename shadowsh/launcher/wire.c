@@ -17,10 +17,12 @@ union rights {
     char space[CMSG_SPACE(MAX_DESCRIPTORS * sizeof(int))];
 };
 
+const char *own_name = "shadowsh";
+
 _Noreturn void fail(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    fputs("shadowsh: ", stderr);
+    fprintf(stderr, "%s: ", own_name);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     _exit(EXIT_SANDBOX);

@@ -39,7 +39,7 @@ enum field {
     FIELD_COUNT,
 };
 
-enum option_flag { OPTION_SHELL = 1, OPTION_BARE = 8 };
+enum option_flag { OPTION_SHELL = 1, OPTION_IN_PROJECT = 2, OPTION_BARE = 8 };
 
 struct options {
     uint32_t flags;
@@ -71,4 +71,5 @@ bool split_fields(struct bytes request, struct bytes fields[FIELD_COUNT]);
 struct bytes join_strings(char *const *strings);
 char **split_strings(struct bytes joined);
 
+extern const char *own_name; /* in messages */
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

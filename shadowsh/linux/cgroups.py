@@ -1,7 +1,6 @@
 """Control groups of version 2, where the person may make them."""
 
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +24,8 @@ def find_delegated() -> Path | None:
 
 class Group:
     def __init__(self, parent: Path, memory: int | None, pids: int | None) -> None:
-        self._path = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-", dir=parent))
+        self._path = parent / f"{_PREFIX}{os.getpid()}-{os.urandom(4).hex()}"
+        self._path.mkdir()
         if memory:
             (self._path / "memory.max").write_text(str(memory))
             with suppress(FileNotFoundError, PermissionError):  # a kernel without swap

@@ -47,12 +47,11 @@ class Inotify:
 
     def events(self) -> Iterator[tuple[int, int, bytes]]:
         """The watch, mask and name of each event queued so far."""
-        # One read takes a full queue of short names, so a busy writer cannot keep us here.
+        # One read takes the whole queue. They are counted, so a busy writer cannot keep us here.
         for _ in range(16):
-            try:
-                data = os.read(self._descriptor, 1 << 20)
-            except BlockingIOError:
+            if not (count := self.backlog()):
                 return
+            data = os.read(self._descriptor, count * _EVENT.size)
             at = 0
             while at < len(data):
                 watch, mask, _cookie, size = _EVENT.unpack_from(data, at)

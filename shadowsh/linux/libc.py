@@ -6,6 +6,8 @@ import os
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 
+_IS_X86 = os.uname().machine == "x86_64"
+
 Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
 
 
@@ -24,7 +26,7 @@ def syscall(number: int, *arguments: Argument) -> int:
 
 def by_architecture(*, x86_64: int, aarch64: int) -> int:
     """The number of a system call that is older than the table all architectures share."""
-    return x86_64 if os.uname().machine == "x86_64" else aarch64
+    return x86_64 if _IS_X86 else aarch64
 
 
 def prctl(option: int, value: int = 0) -> int:

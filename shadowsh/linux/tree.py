@@ -5,6 +5,7 @@ import itertools
 import os
 import stat
 import struct
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -13,6 +14,7 @@ from shadowsh.linux.libc import call, syscall
 ROOT = b"."
 GRAFT = b".."  # where a second directory can be joined on, since no entry has this name
 
+_ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _OPENAT2 = 437
 _NO_SYMLINKS_AND_BENEATH = 0x04 | 0x08
 _PATH_MAX = 4095
@@ -191,10 +193,28 @@ class Tree:
 
     def walk(self, path: bytes, enter: Callable[[bytes, int], bool]) -> Iterator[bytes]:
         """As `descendants`. `enter` sees each open directory first, and may decline it."""
-        pending = [path]
         if path == ROOT and self._graft is not None:
-            pending.append(GRAFT)
             yield GRAFT
+        for paths, _ in self._listings(path, enter):
+            yield from paths
+
+    def scan(self, enter: Callable[[bytes, int], bool]) -> Iterator[tuple[bytes, os.stat_result]]:
+        """As `walk` from the root, with the status of each entry that is still there."""
+        if self._graft is not None:
+            yield GRAFT, os.fstat(self._graft)
+        for paths, found in self._listings(ROOT, enter):
+            for path, entry in zip(paths, found, strict=True):
+                try:
+                    yield path, entry.stat(follow_symlinks=False)
+                except OSError as error:
+                    if error.errno not in (*NOT_THERE, errno.EACCES):
+                        raise
+
+    def _listings(
+        self, top: bytes, enter: Callable[[bytes, int], bool]
+    ) -> Iterator[tuple[list[bytes], list[os.DirEntry[str]]]]:
+        """Each directory's, while it is open."""
+        pending = [top, GRAFT] if top == ROOT and self._graft is not None else [top]
         while pending:
             directory = pending.pop()
             try:
@@ -205,10 +225,11 @@ class Tree:
                 continue
             with closing(opened):
                 found = list(os.scandir(opened)) if enter(directory, opened) else []
-                paths = [join(directory, os.fsencode(entry.name)) for entry in found]
+                prefix = join(directory, b"")
+                paths = [prefix + entry.name.encode(_ENCODING, _ERRORS) for entry in found]
                 are_directories = [entry.is_dir(follow_symlinks=False) for entry in found]
-            pending += itertools.compress(paths, are_directories)
-            yield from paths
+                pending += itertools.compress(paths, are_directories)
+                yield paths, found
 
     def set_mode(self, path: bytes, mode: int) -> None:
         with closing(self.open(path, os.O_PATH)) as handle:

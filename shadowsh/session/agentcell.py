@@ -14,6 +14,7 @@ from shadowsh.agents.opening import Opening
 from shadowsh.changes.entry import is_directory
 from shadowsh.errors import ShadowError
 from shadowsh.jail.cell import Cell
+from shadowsh.jail.environment import from_mapping
 from shadowsh.jail.mounts import Access
 from shadowsh.jail.policy import build_policy
 from shadowsh.jail.site import Site
@@ -99,7 +100,7 @@ class AgentCell:
         if terms.config.second_ring:
             policy = rings.with_second_ring(policy, self.opening.path, self.socket_directory)
         site = Site(policy, storage)
-        site.prepare(environment)
+        site.prepare(from_mapping(environment))
         return site
 
     def _furnish(self) -> None:

@@ -61,7 +61,6 @@ class Cells:
         self._others: set[Cell] = set()
         self._last_used = 0.0
         self._is_closed = False
-        self._prepared = lru_cache(maxsize=8)(self._prepare)
         self.filter_for = lru_cache(maxsize=8)(self._new_filter)
 
     @property
@@ -83,14 +82,11 @@ class Cells:
     def _new_filter(self, passed: tuple[str, ...]) -> EnvironmentFilter:
         return EnvironmentFilter(passed, self.site().skeleton.is_writable)
 
-    def _prepare(self, environment: bytes, passed: tuple[str, ...]) -> bytes:
-        self.site(environment).prepare(as_mapping(environment))
-        return self.filter_for(passed)(environment)
-
     def prepare(self, environment: bytes, config: Config) -> bytes:
         """A caller's environment as its command gets it, with the places that it names made."""
         with self._lock:
-            return self._prepared(environment, config.env)
+            self.site(environment).prepare(environment)
+        return self.filter_for(config.env)(environment)
 
     def _build(self, site: Site, config: Config, outbound: Outbound, *, is_agents: bool) -> Cell:
         site.skeleton.make_mount_points()

@@ -68,7 +68,7 @@ def _open(
         if connection is None:
             from shadowsh.session.spawn import try_spawn
 
-            if not try_spawn(location):
+            if not try_spawn(location, is_for_a_command=kind == Kind.RUN):
                 time.sleep(_RETRY_SECONDS)
             continue
         # From here on a signal is the command's, and waits until the caller can forward it.

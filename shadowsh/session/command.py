@@ -98,6 +98,7 @@ class Command:
             finally:
                 if entry:
                     self._workspace.commands.end(entry, exit_code)
+                self._monitor.wake()
             self._report(status, lost_output)
             self._take_leave(entry)
 

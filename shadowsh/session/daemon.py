@@ -5,16 +5,15 @@ import os
 import resource
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
-from shadowsh.errors import ShadowError
+from shadowsh.errors import ShadowError, explain
 from shadowsh.jail.diagnosis import Layer, setting_up
-from shadowsh.jail.policy import check_project
+from shadowsh.jail.spare import start_builder_ahead
 from shadowsh.linux import mounts, namespaces, processes
-from shadowsh.session.failures import explained
 from shadowsh.session.locate import Location
 from shadowsh.session.spawn import READY, remove_directory
-from shadowsh.session.supervisor import Supervisor
 from shadowsh.wire import encode_error
 
 
@@ -30,49 +29,63 @@ def _shed_callers_state() -> None:
             resource.setrlimit(limit, (hard, hard))
 
 
-def _start(location: Location) -> Supervisor:
-    check_project(location.project)
+def _start(location: Location, *, is_for_a_command: bool) -> Callable[[], None]:
+    """Returns what serves the session."""
     _shed_callers_state()
     with setting_up(Layer.NAMESPACES):
         namespaces.enter_new(namespaces.MOUNT)
         mounts.stop_propagation()
     processes.adopt_orphans()
-    return Supervisor(location)
+    if is_for_a_command:
+        start_builder_ahead()
+    from shadowsh.session.failures import explained
+    from shadowsh.session.supervisor import Supervisor
+
+    with explained("start the session"):
+        return Supervisor(location).serve
 
 
-def _detach_output(location: Location) -> None:
-    """The caller waits for its pipe to close."""
+def _open_log(location: Location) -> int:
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-        log = os.open(f"{location.directory}/supervisor.log", flags, 0o600)
+        return os.open(f"{location.directory}/supervisor.log", flags, 0o600)
     except OSError:
-        log = os.open(os.devnull, os.O_WRONLY)
-    with suppress(BrokenPipeError):
-        os.write(1, READY)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    os.close(log)
+        return os.open(os.devnull, os.O_WRONLY)
 
 
 def main() -> None:
-    project, name, lock = sys.argv[1:]
+    project, name, lock, purpose = sys.argv[1:]
     os.set_inheritable(int(lock), False)
     if os.fork():
         os._exit(0)  # so that we are no part of the caller's process tree
+    gc.set_threshold(100_000)  # or it goes over a large ledger again and again
     location = Location(project, name)
     is_new = set(os.listdir(location.directory)) <= {"exchange"}
+    # The caller waits for its pipe to close, so no child of ours may get it.
+    report, log = os.dup(1), _open_log(location)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
     try:
-        with explained("start the session"):
-            supervisor = _start(location)
-    except ShadowError as error:
+        serve = _start(location, is_for_a_command=purpose == "run")
+    except Exception as error:
         if is_new:
             remove_directory(location)
-        os.write(1, encode_error(ShadowError(error.message, error.hint or "shadow doctor")))
+        os.write(report, encode_error(_as_failure(error)))
         os._exit(1)
-    _detach_output(location)
+    with suppress(BrokenPipeError):
+        os.write(report, READY)
+    os.close(report)
     gc.freeze()
-    supervisor.serve()
+    serve()
     os._exit(0)
+
+
+def _as_failure(error: Exception) -> ShadowError:
+    if isinstance(error, ShadowError):
+        return ShadowError(error.message, error.hint or "shadow doctor")
+    if isinstance(error, OSError):
+        return explain("start the session", error)
+    return ShadowError(f"cannot start the session: {error!r}", "shadow doctor")
 
 
 if __name__ == "__main__":

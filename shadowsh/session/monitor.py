@@ -4,7 +4,6 @@ processes. It looks only while something runs."""
 import os
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from shadowsh.blocks import Block
@@ -13,9 +12,10 @@ from shadowsh.jail.cell import Cell
 from shadowsh.jail.config import size_of
 from shadowsh.session.cells import Cells
 from shadowsh.session.terms import LiveSettings, most_processes
+from shadowsh.session.workspace import Workspace
 
 _FASTEST_WRITE = 4e9  # bytes a second
-_SHORTEST_PAUSE, _LONGEST_PAUSE, _ROOTS_PAUSE = 0.02, 2.0, 0.1
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _ROOTS_PAUSE = 0.02, 1.0, 0.1
 _NOTABLE_LOSS = 1 << 20
 
 Job = tuple[Cell, int]  # all that is under one keeper
@@ -27,9 +27,10 @@ class Monitor:
         directory: str,
         cells: Cells,
         live: LiveSettings,
-        note: Callable[[Block, Cell, int], None],
+        workspace: Workspace,
     ) -> None:
-        self._directory, self._cells, self._live, self._note = directory, cells, live, note
+        self._directory, self._cells, self._live = directory, cells, live
+        self._workspace = workspace
         self._awake = threading.Event()
         self._floor = self._free_before = 0
         self._written_before: dict[Job, int] = {}
@@ -48,6 +49,7 @@ class Monitor:
                     pause = self._check_disk()
                     time.sleep(min(pause, self._check_processes()))
                     limits.remove_spent_groups()
+                    self._workspace.flush()
             time.sleep(_SHORTEST_PAUSE)
 
     def _free(self) -> int:
@@ -64,7 +66,7 @@ class Monitor:
 
     def _end(self, job: Job, block: Block) -> None:
         cell, keeper = job
-        self._note(block, cell, keeper)
+        self._workspace.commands.note(block, cell, keeper)
         cell.end_processes(keeper, gently=False)
 
     def _check_disk(self) -> float:

@@ -7,6 +7,7 @@ from array import array
 from shadowsh import __version__
 
 IS_SHELL = 1
+STARTS_IN_PROJECT = 2  # also if the caller is elsewhere
 LOGS_ITSELF = 4  # an interactive shell, whose client tells us of each command line
 IS_BARE = 8  # `shadowsh` under its own name, with no arguments
 

@@ -49,6 +49,9 @@ def _choose_agent(call: Call, terms: Terms, project: str) -> tuple[str, str] | N
 
 def run(parts: Parts, call: Call) -> None:
     request, terms = call.request, parts.live.terms(call.request.settings)
+    is_elsewhere = not (request.cwd + b"/").startswith(request.project + b"/")
+    if is_elsewhere and request.flags & requests.STARTS_IN_PROJECT:
+        request.cwd = request.project
     if not request.flags & requests.IS_SHELL and (keys := terms.settings.untrusted):
         call.notify(f"{PROJECT_FILE} is not trusted, so {', '.join(keys)} is ignored: shadow trust")
     for layer in layers.missing(terms.config.allow_missing):

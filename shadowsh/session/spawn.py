@@ -68,7 +68,7 @@ def try_lock(directory: str) -> int | None:
     return None
 
 
-def try_spawn(location: Location) -> bool:
+def try_spawn(location: Location, *, is_for_a_command: bool) -> bool:
     """Returns once a new supervisor listens; or False at once, if another is starting or ending."""
     make_state_directory(location.directory)
     lock = try_lock(location.directory)
@@ -77,9 +77,10 @@ def try_spawn(location: Location) -> bool:
     with closing(lock):
         # Above the standard descriptors, which the caller may have closed.
         with closing(fcntl.fcntl(lock, fcntl.F_DUPFD_CLOEXEC, 3)) as passed:
+            purpose = "run" if is_for_a_command else "call"
             command = places.python_command("shadowsh.session.daemon")
             report = subprocess.run(
-                [*command, location.project, location.name, str(passed)],
+                [*command, location.project, location.name, str(passed), purpose],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -9,18 +9,20 @@ import threading
 import time
 from contextlib import suppress
 
+import msgspec
+
 from shadowsh import __version__
 from shadowsh.errors import ShadowError
 from shadowsh.jail import limits
 from shadowsh.jail.config import Config
-from shadowsh.jail.policy import hidden_in_project, present
+from shadowsh.jail.policy import check_project, hidden_in_project, present
 from shadowsh.linux import frames
 from shadowsh.linux.tree import closing
+from shadowsh.net.relay import interrupt
 from shadowsh.quoting import quote
 from shadowsh.session import runner
 from shadowsh.session.cells import Cells
 from shadowsh.session.command import Call
-from shadowsh.session.control import Verbs
 from shadowsh.session.failures import explained, send_failure
 from shadowsh.session.layout import choose_layout
 from shadowsh.session.locate import Location
@@ -34,6 +36,7 @@ from shadowsh.session.workspace import Workspace
 from shadowsh.wire import Kind
 
 _BACKLOG = 1024
+_SPARE_WORKERS = 3
 _FAREWELL_SECONDS = 1.0
 
 
@@ -43,9 +46,17 @@ def _fixed_part(config: Config) -> tuple[object, ...]:
     return *fixed, config.allow_missing, most_processes(config)
 
 
+def _encoded(reply: object) -> bytes:
+    try:
+        return msgspec.json.encode(reply)
+    except UnicodeEncodeError:  # a name that is not UTF-8
+        return json.dumps(reply).encode()
+
+
 class Supervisor:
     def __init__(self, location: Location) -> None:
         self._location = location
+        check_project(location.project)
         self._live = LiveSettings(location.project)
         self._config = self._live.config  # as it was at the start
         self._hidden = hidden_in_project(location.project, self._config)
@@ -61,14 +72,12 @@ class Supervisor:
                 raise
         self._workspace = Workspace(location, self._layout, self._hidden, self._config)
         self._cells = Cells(location, self._live, self._layout, self._workspace)
-        monitor = Monitor(
-            location.directory, self._cells, self._live, self._workspace.commands.note
-        )
+        monitor = Monitor(location.directory, self._cells, self._live, self._workspace)
         self._parts = Parts(location, self._live, self._workspace, self._cells, monitor)
         self._workspace.staging.has_listeners = self._cells.has_file_watchers
 
         self._lock = threading.Lock()
-        self._clients = 0
+        self._clients, self._workers = 0, 1
         self._last_active = time.monotonic()
         self._is_stopping = False
         self._wake = os.eventfd(0)
@@ -96,28 +105,39 @@ class Supervisor:
             signal.signal(number, lambda *_: self._ask_to_stop())
         in_background(lambda: self._workspace.follow(self._cells.has_processes))
         in_background(self._parts.monitor.run)
+        in_background(self._work)
         waiting = select.poll()
-        waiting.register(self._listener, select.POLLIN)
         waiting.register(self._wake, select.POLLIN)
         while not self._is_stopping:
             left = self._last_active + self._live.config.idle_minutes * 60 - time.monotonic()
-            if waiting.poll(min(max(left, 0), 86400) * 1000):
-                self._accept()
-            elif left <= 0 and not self._stop_if_idle(besides=0):
+            if left > 0:
+                waiting.poll(min(left, 86400) * 1000)
+            elif not self._stop_if_idle(besides=0):
                 self._last_active = time.monotonic()
         self._shut_down()
 
-    def _accept(self) -> None:
-        with self._lock:
-            if self._is_stopping:
-                return
+    def _work(self) -> None:
+        """Threads wait for clients themselves, since handing one to a new thread is slow."""
+        while not self._is_stopping:
             try:
                 client, _ = self._listener.accept()
             except OSError:  # out of descriptors, until a client leaves
                 time.sleep(0.01)
-                return
-            self._clients += 1
-        threading.Thread(target=self._attend, args=(client,), daemon=True).start()
+                continue
+            with self._lock:
+                if self._is_stopping:
+                    client.close()
+                    return
+                self._clients += 1
+                if self._clients >= self._workers:
+                    with suppress(RuntimeError):  # out of threads, so the next client waits
+                        in_background(self._work)
+                        self._workers += 1
+            self._attend(client)
+            with self._lock:
+                if self._workers > self._clients + _SPARE_WORKERS:
+                    self._workers -= 1
+                    return
 
     def _ask_to_stop(self) -> None:
         self._is_stopping = True
@@ -131,6 +151,7 @@ class Supervisor:
             return True
 
     def _shut_down(self) -> None:
+        interrupt(self._listener)
         self._listener.close()
         self._cells.close()
         limits.remove_spent_groups()
@@ -180,6 +201,8 @@ class Supervisor:
         else:
             self._check_project(os.fsdecode(frame.payload[len(versioned(b"")) :]))
             frames.send(client, Kind.ACCEPTED)
+            from shadowsh.session.control import Verbs  # no command needs all that it imports
+
             verbs = Verbs(self._parts, client)
             try:
                 while call := frames.receive_long(client):
@@ -215,7 +238,7 @@ class Supervisor:
         return True
 
     def _answer(
-        self, client: socket.socket, verbs: Verbs, verb: str, arguments: dict[str, object]
+        self, client: socket.socket, verbs: object, verb: str, arguments: dict[str, object]
     ) -> None:
         try:
             with explained(verb), self._workspace.turn():
@@ -225,7 +248,7 @@ class Supervisor:
             return
         descriptors = [reply.pop("file")] if "file" in reply else []
         try:
-            frames.send_long(client, Kind.REPLY, json.dumps(reply).encode(), descriptors)
+            frames.send_long(client, Kind.REPLY, _encoded(reply), descriptors)
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)

@@ -61,6 +61,14 @@ class Workspace:
         with suppress(ShadowError), explained("record changes"), self.turn():
             pass
 
+    def flush(self) -> None:
+        """Commit the entries of commands that changed nothing, unless someone else will."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self.staging.flush()
+            finally:
+                self._lock.release()
+
     def record_before_exit(self) -> None:
         """The caller may edit a file as soon as the command has ended. By then its base should
         be known, or the edit cannot be merged. A large change is not waited for."""

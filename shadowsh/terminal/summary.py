@@ -20,6 +20,7 @@ _COLOURS = {
     "modified": style.CYAN,
     "renamed": style.CYAN,
 }
+_FIRST = ("conflict", "sensitive", "git")
 _LARGEST_UNFOLDED = 5
 _LABEL_WIDTH = 9
 
@@ -109,7 +110,7 @@ def lines_for(changes: list[Change], room: int | None = None) -> list[Line]:
     sorts: dict[str, list[Change]] = {}
     for change in changes:
         flags = change["flags"]
-        sort = next((flag for flag in ("conflict", "sensitive", "git") if flag in flags), "")
+        sort = next((flag for flag in _FIRST if flag in flags), "") if flags else ""
         if not sort or (sort == "git" and change["path"] == change["repository"]):
             is_deletion = change["kind"] == "deleted"
             sort = "deleted" if is_deletion else sort or ("ignored" if "ignored" in flags else "")

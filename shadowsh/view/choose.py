@@ -2,15 +2,14 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 from shadowsh.errors import ShadowError
 from shadowsh.jail.diagnosis import Layer, setting_up
 from shadowsh.linux import mounts
-from shadowsh.linux.tree import ROOT, Tree
+from shadowsh.linux.tree import Tree, remove_tree
 from shadowsh.places import is_within
 from shadowsh.quoting import quote
 from shadowsh.view.backend import Backend
@@ -51,14 +50,16 @@ def linked_git_directory(project: str) -> str | None:
 
 def try_overlay(directory: str) -> None:
     """Mount one in `directory`, and see that it follows its lower layer after a remount."""
-    with tempfile.TemporaryDirectory(prefix="trial-", dir=directory) as scratch:
-        os.mkdir(f"{scratch}/project")
+    scratch = f"{directory}/trial-{os.urandom(4).hex()}"
+    with ExitStack() as stack:
+        stack.callback(remove_tree, scratch)
+        os.makedirs(f"{scratch}/project", 0o700)
         overlay = Overlay(f"{scratch}/project", scratch)
         overlay.mount()
         try:
             with setting_up(Layer.OVERLAY):
                 overlay.view.status(b"late")
-                Path(scratch, "project/late").touch()
+                os.mknod(f"{scratch}/project/late")
                 overlay.forget_lookups()
                 os.close(overlay.view.open_regular(b"late"))
                 overlay.view.remove(b"late")
@@ -80,9 +81,8 @@ def why_no_overlay(roots: list[str], hidden: Iterable[str], directory: str) -> s
     for root in roots:
         skipped = {os.fsencode(os.path.relpath(path, root)) for path in hidden}
         with Tree(root) as tree:
-            paths = list(tree.walk(ROOT, partial(_is_not_among, skipped)))
-            for path, status in zip(paths, tree.statuses(paths), strict=True):
-                if status and (status.st_uid, status.st_gid) != owner:
+            for path, status in tree.scan(partial(_is_not_among, skipped)):
+                if (status.st_uid, status.st_gid) != owner:
                     return f"{quote(path)} belongs to another user or group"
     try:
         try_overlay(directory)

@@ -1,7 +1,9 @@
 """Which paths of a tree have changed, as inotify tells it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Iterator
+
+import msgspec
 
 from shadowsh.linux import inotify
 from shadowsh.linux.tree import ROOT, Tree, ancestors, join
@@ -13,11 +15,10 @@ _MASK = _CAME | _WENT | inotify.MODIFY | inotify.ATTRIBUTES | inotify.CLOSE_WRIT
 _SHARE_OF_LIMIT = 3
 
 
-@dataclass
-class Events:
-    paths: set[bytes] = field(default_factory=set)
-    trees: set[bytes] = field(default_factory=set)  # directories that came or went
-    arrived: set[bytes] = field(default_factory=set)  # not written in place
+class Events(msgspec.Struct):
+    paths: set[bytes] = set()
+    trees: set[bytes] = set()  # directories that came or went
+    arrived: set[bytes] = set()  # not written in place
     lost: bool = False  # anything else may have changed too
 
     def __bool__(self) -> bool:
@@ -57,6 +58,10 @@ class Watcher:
     def walk(self, top: bytes = ROOT) -> list[bytes]:
         """Everything below `top`, which is watched from now on."""
         return [path for path in self._tree.walk(top, self._enter) if not self._is_excluded(path)]
+
+    def scan(self) -> Iterator[tuple[bytes, os.stat_result]]:
+        """As `walk`, with each status, and with what is excluded, though not what lies below."""
+        return self._tree.scan(self._enter)
 
     def _enter(self, directory: bytes, opened: int) -> bool:
         if self._is_excluded(directory):
