@@ -14,7 +14,7 @@ _shadow() {
         return
     fi
     case ${COMP_WORDS[1]} in
-    doctor) flags='--help --project --session --json' valued='--project --session' rest='' ;;
+    doctor) flags='--help --project --session --json --apparmor' valued='--project --session' rest='' ;;
     run) flags='--help --project --session --timeout --allow-network --allow-host --publish --expose --env --memory --pids --agent --backend --quiet' valued='--project --session --timeout --allow-host --publish --expose --env --memory --pids --agent --backend' rest='command' ;;
     shell) flags='--help --project --session --timeout --allow-network --allow-host --publish --expose --env --memory --pids --agent --backend --quiet' valued='--project --session --timeout --allow-host --publish --expose --env --memory --pids --agent --backend' rest='' ;;
     status) flags='--help --project --session --json --policy' valued='--project --session' rest='' ;;

@@ -5,6 +5,7 @@ complete -c shadow -n '__fish_seen_subcommand_from doctor' -l help -d 'show this
 complete -c shadow -n '__fish_seen_subcommand_from doctor' -l project -xa '(__fish_complete_directories)' -d 'the project'"'"'s root'
 complete -c shadow -n '__fish_seen_subcommand_from doctor' -l session -xa '(shadow --complete sessions (commandline -opc)[2..] 2>/dev/null)' -d 'the session, if not the default one'
 complete -c shadow -n '__fish_seen_subcommand_from doctor' -l json -d 'print one JSON object'
+complete -c shadow -n '__fish_seen_subcommand_from doctor' -l apparmor -d 'only print an AppArmor profile'
 complete -c shadow -n __fish_use_subcommand -a run -d 'run a command in the jail'
 complete -c shadow -n '__fish_seen_subcommand_from run' -l help -d 'show this help message and exit'
 complete -c shadow -n '__fish_seen_subcommand_from run' -l project -xa '(__fish_complete_directories)' -d 'the project'"'"'s root'

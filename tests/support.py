@@ -26,7 +26,8 @@ import shadowsh
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PYTHON = sys.executable
-PATIENCE = 120
+SLOWNESS = int(os.environ.get("SHADOWSH_TEST_PATIENCE", "1"))  # for an emulated machine
+PATIENCE = 120 * SLOWNESS
 
 
 def snapshot(root, skip=()):
@@ -88,7 +89,7 @@ def remove_tree(path):
 
 
 def wait_until(condition, seconds=20):
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * SLOWNESS
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.01)

@@ -1,30 +1,34 @@
 """Copying the staged files to a directory of the person's choice."""
 
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
 
 from shadowsh.changes import write
-from shadowsh.changes.listing import Change
-from shadowsh.changes.staging import Staging
+from shadowsh.changes.entry import Entry
+from shadowsh.changes.files import Files, equal
+from shadowsh.changes.masks import MaskedFiles, MaskRules
 from shadowsh.errors import ShadowError
-from shadowsh.linux.tree import GRAFT, Tree, is_under, split
+from shadowsh.linux.tree import GRAFT, ROOT, Tree, is_under, split
 from shadowsh.places import is_within
 from shadowsh.quoting import quote
+from shadowsh.view.backend import LINKED_SUFFIX
+
+Staged = Iterable[tuple[bytes, Entry | None]]
 
 
-def export(staging: Staging, changes: list[Change], directory: str) -> int:
+def export(upper: Files, staged: Staged, project: str, directory: str) -> int:
     """Returns how many files and symlinks it wrote."""
-    if is_within(os.path.realpath(directory), staging.project):
+    if is_within(os.path.realpath(directory), project):
         raise ShadowError(f"{quote(directory)} is in the project", "name a directory outside it")
     os.makedirs(directory, exist_ok=True)
     if os.listdir(directory):
         raise ShadowError(f"{quote(directory)} is not empty", "name a new directory")
     count = 0
     with Tree(directory) as target:
-        for change in changes:
-            source, entry = change.path, change.staged
+        for source, entry in staged:
             path = b"linked.git" + source[len(GRAFT) :] if is_under(source, GRAFT) else source
             if entry is None or entry.type == "special":
                 continue
@@ -32,6 +36,26 @@ def export(staging: Staging, changes: list[Change], directory: str) -> int:
             if entry.type != "directory":
                 plain = msgspec.structs.replace(entry, mode=entry.mode & ~0o6000)
                 with suppress(FileNotFoundError):  # a job has removed it
-                    write.create(target, path, plain, staging.upper.blocks(source, entry))
+                    write.create(target, path, plain, upper.blocks(source, entry))
                     count += 1
     return count
+
+
+def rescue(session: str, project: str, directory: str) -> int:
+    """With no ledger: all in the upper layer that differs from the project."""
+    linked = f"{session}/upper{LINKED_SUFFIX}"
+    with (
+        Tree(f"{session}/upper", linked if os.path.isdir(linked) else None) as tree,
+        Tree(project) as real,
+    ):
+        upper, host = Files(tree), MaskedFiles(real, project, MaskRules())
+
+        def differing() -> Iterator[tuple[bytes, Entry | None]]:
+            for path in tree.descendants(ROOT):
+                entry = upper.entry(path)
+                if is_under(path, GRAFT) or not equal(
+                    path, (upper, entry), (host, host.entry(path))
+                ):
+                    yield path, entry
+
+        return export(upper, differing(), project, directory)

@@ -35,7 +35,7 @@ def explain_database(error: sqlite3.Error) -> ShadowError:
         return ShadowError(f"cannot write the session's ledger: {error}", FREE_SPACE)
     return ShadowError(
         f"cannot read the session's ledger: {error}",
-        "the staged files are in upper/, in the directory that `shadow sessions --json` names",
+        "get the staged files out with: shadow export DIR",
     )
 
 

@@ -39,7 +39,7 @@ class Ledger:
         try:
             for path, row in database.execute("SELECT path, row FROM paths"):
                 self.put(path, _DECODER.decode(row))
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, TypeError, AttributeError) as error:
             raise sqlite3.DatabaseError(str(error)) from None
         self._unsaved.clear()
 

@@ -40,7 +40,7 @@ _ENDINGS = (
 _PUBLIC = re.compile(rb"\.(example|sample|template|dist)\Z|(^|/)(node_modules|site-packages)/")
 _HOLDS_SECRET = {
     "key": re.compile(rb"PRIVATE KEY|\A(?!.*(-----BEGIN|ssh-\w+ AAAA))", re.DOTALL),
-    "npmrc": re.compile(rb"_(authToken|auth|password)\s*=\s*[^\s$]|://[^\s/]*:[^\s/]*@"),
+    "npmrc": re.compile(rb"_(authToken|auth|password)\s*=\s*[^\s$]|://[^\s/:]*:[^\s/]*@"),
 }
 _REDACTORS = {"dotenv": redact.redact_dotenv, "git": redact.redact_git_config}
 

@@ -4,13 +4,17 @@ from argparse import Namespace
 
 from shadowsh.cli.common import print_json
 from shadowsh.errors import EXIT_FAILED
+from shadowsh.jail.apparmor import profile
 from shadowsh.session.checks import run_checks
 from shadowsh.terminal import style
 from shadowsh.terminal.style import Style
 
 
 def main(options: Namespace) -> int:
-    checks = run_checks()
+    if options.apparmor:
+        print(profile(), end="")
+        return 0
+    checks = run_checks(options.project, options.session)
     is_well = all(check.ok for check in checks)
     if options.json:
         print_json(None, ok=is_well, checks=[check._asdict() for check in checks])

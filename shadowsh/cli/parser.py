@@ -69,7 +69,10 @@ def build_parser() -> Parser:
             added.add_argument("--json", action="store_true", help="print one JSON object")
         return added
 
-    verb("doctor", "try each kernel feature, and say how to fix what is missing", json=True)
+    doctor = verb(
+        "doctor", "try each kernel feature, and say how to fix what is missing", json=True
+    )
+    doctor.add_argument("--apparmor", action="store_true", help="only print an AppArmor profile")
 
     run = verb("run", "run a command in the jail")
     _add_run_options(run)

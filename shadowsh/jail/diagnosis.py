@@ -1,44 +1,37 @@
-"""Why a layer could not be set up, and the fix. `doctor` and a failed start share it."""
+"""Why a layer could not be set up, and the narrowest fix. `doctor` and a failed start share it."""
 
 import enum
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from shadowsh.errors import ShadowError, explain
+from shadowsh.linux import namespaces
 
 
 class Layer(enum.Enum):
-    NAMESPACES = "namespaces"
-    OVERLAY = "overlay"
-    MOUNTS = "mounts"
-    PROC = "proc"
-    LOOPBACK = "loopback"
-    LANDLOCK = "landlock"
-    SECCOMP = "seccomp"
+    NAMESPACES = "create unprivileged namespaces"
+    OVERLAY = "mount an overlay"
+    MOUNTS = "build the jail's file system"
+    PROC = "mount a fresh /proc"
+    LOOPBACK = "bring up the jail's loopback"
+    LANDLOCK = "enable Landlock"
+    SECCOMP = "load the seccomp filter"
 
 
-_APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
-_DOING = {
-    Layer.NAMESPACES: "create unprivileged namespaces",
-    Layer.OVERLAY: "mount an overlay",
-    Layer.MOUNTS: "build the jail's file system",
-    Layer.PROC: "mount a fresh /proc",
-    Layer.LOOPBACK: "bring up the jail's loopback",
-    Layer.LANDLOCK: "enable Landlock",
-    Layer.SECCOMP: "load the seccomp filter",
-}
+Diagnosis = tuple[str, str]  # the cause, and the fix
+
+_NEWER = "use Linux 5.19 or later"
+_WITHOUT_LANDLOCK = 'or go without that layer: allow_missing = ["landlock"] in the config'
 _FIXES = {
-    Layer.NAMESPACES: "in a container, run it with --security-opt seccomp=unconfined; "
-    "otherwise use a kernel with CONFIG_USER_NS",
-    Layer.OVERLAY: "set XDG_STATE_HOME to a directory on ext4, XFS, Btrfs or tmpfs, "
-    "and check that the kernel has overlayfs",
-    Layer.MOUNTS: "use Linux 5.19 or later",
-    Layer.PROC: "part of /proc is masked; run the container with "
-    "--security-opt systempaths=unconfined",
+    Layer.NAMESPACES: "use a kernel with CONFIG_USER_NS, and not from within a chroot",
+    Layer.OVERLAY: "set XDG_STATE_HOME to a directory on ext4, XFS, Btrfs or tmpfs",
+    Layer.MOUNTS: _NEWER,
+    Layer.PROC: _NEWER,
     Layer.LOOPBACK: "use a kernel with network namespaces and netlink",
-    Layer.LANDLOCK: "use Linux 5.19 or later, with landlock in the lsm= boot parameter",
-    Layer.SECCOMP: "use Linux 5.19 or later, with CONFIG_SECCOMP_FILTER",
+    Layer.LANDLOCK: f"{_NEWER}; {_WITHOUT_LANDLOCK}",
+    Layer.SECCOMP: f"{_NEWER}, with CONFIG_SECCOMP_FILTER",
 }
 _LIBSECCOMP = {
     "debian": "sudo apt install libseccomp2",
@@ -47,27 +40,90 @@ _LIBSECCOMP = {
     "suse": "sudo zypper install libseccomp2",
     "alpine": "sudo apk add libseccomp",
 }
+_APPARMOR_FIX = (
+    "shadow doctor --apparmor | sudo tee /etc/apparmor.d/shadowsh "
+    "&& sudo apparmor_parser -r /etc/apparmor.d/shadowsh"
+)
 
 
-def _sysctl(name: str) -> str | None:
+def _read(path: str) -> str:
     try:
-        with open("/proc/sys/" + name.replace(".", "/")) as file:
+        with open(path, errors="replace") as file:
             return file.read().strip()
     except OSError:
-        return None
+        return ""
 
 
-def _fix(layer: Layer, error: OSError) -> str:
-    if layer is Layer.NAMESPACES and error.errno == errno.ENOSPC:
-        kinds = (f"user.max_{kind}_namespaces" for kind in ("mnt", "pid", "net", "ipc", "uts"))
-        quota = next((name for name in kinds if _sysctl(name) == "0"), "user.max_user_namespaces")
-        return f"sudo sysctl -w {quota}=16384"
-    if error.errno in (errno.EPERM, errno.EACCES):
-        if _sysctl("kernel.unprivileged_userns_clone") == "0":
-            return "sudo sysctl -w kernel.unprivileged_userns_clone=1"
-        if _sysctl(_APPARMOR) == "1":
-            return f"sudo sysctl -w {_APPARMOR}=0"
-    return _FIXES[layer]
+def _sysctl(name: str) -> str:
+    return _read("/proc/sys/" + name.replace(".", "/"))
+
+
+def _set_for_good(setting: str) -> str:
+    return f"echo {setting} | sudo tee /etc/sysctl.d/60-shadowsh.conf && sudo sysctl --system"
+
+
+def _is_filtered() -> bool:
+    return "\nSeccomp:\t2" in _read("/proc/self/status")
+
+
+def wsl_version() -> int | None:
+    release = _sysctl("kernel.osrelease")
+    return 1 if release.endswith("Microsoft") else 2 if "microsoft" in release else None
+
+
+def _quota() -> Diagnosis:
+    """By trying, since from within a namespace the quotas of those above cannot be read."""
+    refused = (kind for kind, flag in namespaces.KINDS.items() if not namespaces.can_create(flag))
+    name = f"user.max_{next(refused, 'user')}_namespaces"
+    return f"the quota {name} is zero or used up", _set_for_good(f"{name}=16384")
+
+
+def _denial(layer: Layer) -> Diagnosis | None:
+    if layer is Layer.NAMESPACES and _sysctl("kernel.unprivileged_userns_clone") == "0":
+        setting = "kernel.unprivileged_userns_clone"
+        return f"Debian's {setting} is off", _set_for_good(f"{setting}=1")
+    label = _read("/proc/self/attr/apparmor/current")
+    is_limited = _sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1"
+    is_confined = label.endswith("(enforce)")
+    has_namespace = _read("/proc/self/uid_map") == ""  # which has no mapping yet
+    if layer is Layer.NAMESPACES and not has_namespace and _is_filtered():
+        return "a seccomp profile, such as Docker's, forbids it", _in_container("seccomp")
+    if label.startswith(("docker-", "containers-", "cri-")):
+        return "the container's AppArmor profile forbids it", _in_container("apparmor")
+    if layer is Layer.PROC:
+        return "part of /proc is masked, as in Docker", _in_container("systempaths")
+    if is_confined or (is_limited and not label.startswith("shadowsh")):
+        return "AppArmor limits user namespaces, as on Ubuntu 24.04", _APPARMOR_FIX
+    return None
+
+
+def _in_container(option: str) -> str:
+    return f"run the container with --security-opt {option}=unconfined"
+
+
+def _landlock(code: int | None) -> Diagnosis | None:
+    if wsl_version() == 2:
+        return "this WSL 2 kernel is too old", f"in Windows: wsl --update; {_WITHOUT_LANDLOCK}"
+    if code == errno.EOPNOTSUPP:
+        active = _read("/sys/kernel/security/lsm") or "lockdown,yama,apparmor"
+        fix = f"add lsm=landlock,{active} to the kernel's command line, and reboot"
+        return "the kernel has it, but it is not enabled", f"{fix}; {_WITHOUT_LANDLOCK}"
+    if code == errno.ENOSYS:
+        fix = f"{_NEWER}, with CONFIG_SECURITY_LANDLOCK"
+        fix += ", and a seccomp profile that allows landlock_*" * _is_filtered()
+        return "the kernel does not offer it", f"{fix}; {_WITHOUT_LANDLOCK}"
+    return None
+
+
+def _diagnose(layer: Layer, code: int | None) -> Diagnosis | None:
+    if wsl_version() == 1:
+        name = os.environ.get("WSL_DISTRO_NAME", "DISTRIBUTION")
+        return "WSL 1 has no Linux kernel", f"in Windows: wsl --set-version {name} 2"
+    if layer is Layer.NAMESPACES and code == errno.ENOSPC:
+        return _quota()
+    if layer is Layer.LANDLOCK:
+        return _landlock(code)
+    return _denial(layer) if code in (errno.EPERM, errno.EACCES) else None
 
 
 def missing_libseccomp() -> ShadowError:
@@ -87,9 +143,9 @@ def setting_up(layer: Layer) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        failure = explain(_DOING[layer], error)
-        if layer is Layer.NAMESPACES and error.errno == errno.ENOSPC:
-            failure.message = f"cannot {_DOING[layer]}: the kernel's quota of them is used up"
-        elif error.errno in (errno.ENOSPC, errno.EDQUOT):
+        failure = explain(layer.value, error)
+        if found := _diagnose(layer, error.errno):
+            raise ShadowError(f"cannot {layer.value}: {found[0]}", found[1]) from None
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise failure from None
-        raise ShadowError(failure.message, _fix(layer, error)) from None
+        raise ShadowError(failure.message, _FIXES[layer]) from None

@@ -6,6 +6,7 @@ import re
 
 from shadowsh import places
 from shadowsh.hostgit import ask_git
+from shadowsh.jail.exposure import is_private
 from shadowsh.jail.mounts import SHELLRC
 from shadowsh.jail.secrets import is_secret, redact_script
 from shadowsh.net.addresses import RESOLVER
@@ -62,6 +63,10 @@ def system_files() -> dict[str, bytes]:
     }
     if (profile := _read("/etc/profile")) is not None:
         files |= {_HOST_PROFILE: profile, "/etc/profile": _PROFILE.encode()}
+    # ssh refuses these unless root or the user owns them, and root has no name in the jail.
+    for path in glob.glob("/etc/ssh/ssh_config.d/*"):
+        if (settings := _read(path)) is not None and not is_private(os.stat(path)):
+            files[path] = settings
     shellrc = places.shellrc_directory()
     for name in glob.glob("**", root_dir=shellrc, recursive=True, include_hidden=True):
         if (script := _read(f"{shellrc}/{name}")) is not None:

@@ -1,6 +1,7 @@
 """The steps that turn a process into a cell. Each fails with its own diagnosis."""
 
 import errno
+import importlib
 import os
 import resource
 from contextlib import ExitStack, suppress
@@ -115,7 +116,7 @@ def check_landlock() -> int:
     with setting_up(Layer.LANDLOCK):
         version = landlock.abi()
         if version < OLDEST_LANDLOCK:
-            raise OSError(errno.ENOTSUP, f"its ABI is {version}, and {OLDEST_LANDLOCK} is needed")
+            raise OSError(errno.EINVAL, f"its ABI is {version}, and {OLDEST_LANDLOCK} is needed")
     return version
 
 
@@ -141,11 +142,12 @@ def enforce_landlock(spec: CellSpec) -> None:
 
 
 def compile_seccomp(*, renames: bool) -> tuple[bytes, bytes]:
+    try:
+        importlib.import_module("pyseccomp")
+    except (RuntimeError, OSError):  # the library is not found, or does not load
+        raise missing_libseccomp() from None
     with setting_up(Layer.SECCOMP):
-        try:
-            return syscalls.compile_filters(notify_renames=renames)
-        except RuntimeError:
-            raise missing_libseccomp() from None
+        return syscalls.compile_filters(notify_renames=renames)
 
 
 def enforce_seccomp(filters: tuple[bytes, bytes]) -> int:

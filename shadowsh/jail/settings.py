@@ -7,6 +7,7 @@ what tightens the policy counts.
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -38,9 +39,15 @@ def _trust_file(project: str) -> str:
     return f"{places.state_directory()}/trust/{name}.json"
 
 
-def _trust_record(project: str, raw: bytes) -> bytes:
-    digest = hashlib.sha256(raw).hexdigest()
-    return msgspec.json.encode(_Trust(TRUST_VERSION, os.fsencode(project), digest))
+def _trust_of(project: str, raw: bytes) -> _Trust:
+    return _Trust(TRUST_VERSION, os.fsencode(project), hashlib.sha256(raw).hexdigest())
+
+
+def _is_trusted(project: str, raw: bytes) -> bool:
+    with suppress(msgspec.DecodeError):
+        record = configs.read_file(_trust_file(project)) or b""
+        return msgspec.json.decode(record, type=_Trust) == _trust_of(project, raw)
+    return False
 
 
 def files_of(project: str) -> tuple[str, str, str]:
@@ -56,7 +63,7 @@ def trust(project: str) -> Table | None:
     table = configs.parse_table(path, raw)
     os.makedirs(os.path.dirname(record), 0o700, exist_ok=True)
     with open(f"{record}.new", "wb") as file:
-        file.write(_trust_record(project, raw))
+        file.write(msgspec.json.encode(_trust_of(project, raw)))
     os.rename(f"{record}.new", record)
     return table
 
@@ -105,12 +112,12 @@ class Settings:
 
     @classmethod
     def load(cls, project: str) -> "Settings":
-        own_path, path, record = files_of(project)
+        own_path, path, _ = files_of(project)
         own = Source(own_path, configs.parse_table(own_path, configs.read_file(own_path)))
         if (raw := configs.read_file(path, follow=False)) is None:
             return cls([own])
         table = configs.parse_table(path, raw)
-        if configs.read_file(record) == _trust_record(project, raw):
+        if _is_trusted(project, raw):
             return cls([own, Source(path, table)])
         config = msgspec.convert(own.table, Config)
         safe = {key: value for key, value in table.items() if _tightens(key, value, config)}

@@ -28,6 +28,8 @@
 /* `shadow run --quiet` execs us under this name, with PROJECT SESSION CMD... (cli/main.py). */
 #define RUN_NAME "shadow run"
 static bool is_run;
+/* Under this one, we only pass our AppArmor profile on to the supervisor (session/spawn.py). */
+#define START_NAME "shadow start"
 
 struct descriptors {
     int numbers[MAX_DESCRIPTORS];
@@ -218,6 +220,8 @@ static char **start_as_run(char **argv, bool is_in_cell) {
 int main(int argc, char **argv) {
     if (argc < 1)
         fail("started without a name");
+    if (argc > 1 && strcmp(argv[0], START_NAME) == 0)
+        exec_program(argv[1], argv + 1, false);
     char covered[PATH_MAX];
     bool is_in_cell = prctl(CELL_PROBE, 0, 0, 0, 0) < 0 && errno == EOWNERDEAD;
     bool is_agents = is_in_cell && stands_in_for(covered);

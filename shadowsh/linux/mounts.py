@@ -71,7 +71,18 @@ def pivot_into(new_root: str) -> None:
     os.chdir("/")
 
 
-def mount_points() -> list[str]:
+def mount_points() -> dict[str, str]:
+    """Each with the type of its file system."""
     with open("/proc/self/mountinfo", "rb") as file:
-        escaped = [line.split(b" ")[4] for line in file]
-    return [os.fsdecode(point.decode("unicode_escape").encode("latin-1")) for point in escaped]
+        rows = [(line.split(b" ")[4], line.partition(b" - ")[2].split(b" ")[0]) for line in file]
+    return {
+        os.fsdecode(point.decode("unicode_escape").encode("latin-1")): os.fsdecode(kind)
+        for point, kind in rows
+    }
+
+
+def file_system_of(real: str) -> str:
+    points = mount_points()
+    while real not in points and real != "/":
+        real = os.path.dirname(real)
+    return points.get(real, "an unknown file system")

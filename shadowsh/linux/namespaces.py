@@ -13,6 +13,7 @@ IPC = 0x08000000
 USER = 0x10000000
 PID = 0x20000000
 NETWORK = 0x40000000
+KINDS = {"user": USER, "mnt": MOUNT, "pid": PID, "net": NETWORK, "ipc": IPC, "uts": UTS}
 
 _PR_CAPBSET_DROP = 24
 _PR_SET_SECUREBITS = 28
@@ -32,6 +33,16 @@ def enter_new(others: int) -> None:
     ):
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
+
+
+def can_create(kind: int) -> bool:
+    if (child := os.fork()) == 0:
+        try:
+            call("unshare", USER | kind)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
 
 
 def join_network(namespace: int) -> None:

@@ -26,6 +26,8 @@ from shadowsh.wire import Kind
 MAX_CALLS = 256  # at one time
 
 _PATIENCE_SECONDS = 10  # for a request
+_MOST_WORDS = 100_000
+_LONGEST_WORD = 128 << 10  # the kernel's own limit
 _LOGIN_SECONDS = 5
 _HELPER_VARIABLE = b"SHADOWSH_HELPER"  # marks all that descends from a hook
 _PACKAGE_RUNNERS = ("npx", "npm", "pnpm", "pnpx", "yarn", "bunx")
@@ -33,6 +35,16 @@ _PACKAGE_RUNNERS = ("npx", "npm", "pnpm", "pnpx", "yarn", "bunx")
 
 def _words(joined: bytes) -> list[str]:
     return [os.fsdecode(word) for word in requests.split_strings(joined)]
+
+
+def _checked(request: Request) -> Request:
+    words = (request.argv + request.environment).split(b"\0", _MOST_WORDS)
+    paths = request.cwd + request.program
+    if len(words) > _MOST_WORDS or max(map(len, (*words, paths))) > _LONGEST_WORD or b"\0" in paths:
+        raise ValueError
+    if not request.argv.endswith(b"\0") or min(request.numbers, default=0) < 0:
+        raise ValueError
+    return request
 
 
 class AgentRun:
@@ -120,7 +132,7 @@ class AgentRun:
             if frame is None:
                 return False
             try:
-                request = Request.decode(frame.payload)
+                request = _checked(Request.decode(frame.payload))
                 if frame.kind == Kind.WHERE:
                     return self._say_where(client, request)
                 if frame.kind != Kind.RUN or len(request.numbers) != len(frame.descriptors):
@@ -128,7 +140,9 @@ class AgentRun:
                 with explained("run the command"):
                     self._run_command(Call(client, request, frame))
             except ValueError:
-                raise ShadowError("the request is malformed", "use the shell as it is") from None
+                raise ShadowError(
+                    "the request is malformed, or too large", "use the shell as it is"
+                ) from None
             finally:
                 frame.close_descriptors()
         return False

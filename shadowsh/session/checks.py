@@ -6,20 +6,26 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from shadowsh import places
 from shadowsh.errors import ShadowError, explain
 from shadowsh.jail import layers
 from shadowsh.jail.config import load_config
-from shadowsh.jail.diagnosis import Layer, setting_up
+from shadowsh.jail.diagnosis import Layer, setting_up, wsl_version
 from shadowsh.jail.limits import describe_limits
-from shadowsh.linux import landlock, namespaces, seccomp
+from shadowsh.jail.policy import check_project
+from shadowsh.jail.settings import Settings
+from shadowsh.linux import landlock, mounts, namespaces, seccomp
 from shadowsh.net import interface
 from shadowsh.quoting import quote
 from shadowsh.session import spawn
-from shadowsh.session.locate import Location
+from shadowsh.session.locate import Location, locate
 from shadowsh.view.choose import try_overlay
+from shadowsh.view.watcher import is_remote
+
+_LANDLOCK_GAINS = {3: "truncation", 5: "device ioctls", 6: "signals", 9: "Unix sockets"}
 
 
 class Check(NamedTuple):
@@ -29,10 +35,36 @@ class Check(NamedTuple):
     fix: str = ""
 
 
+class _WeakerError(ShadowError):
+    """Commands run, though not as well as they could."""
+
+
 def _config() -> str:
     path = places.config_file()
     load_config(path)
     return quote(path) if os.path.exists(path) else f"none at {quote(path)}; the defaults apply"
+
+
+def _kernel() -> str:
+    wsl = wsl_version()
+    if wsl == 1:
+        with setting_up(Layer.NAMESPACES):
+            raise OSError
+    return f"Linux {os.uname().release}" + ", under WSL 2" * bool(wsl)
+
+
+def _project(project: str | None, name: str | None) -> str:
+    try:
+        root = locate(project, name).project
+        check_project(root)
+    except ShadowError:
+        if project:
+            raise
+        return "none here"
+    Settings.load(root)
+    kind = mounts.file_system_of(root)
+    slow = "; it tells of no edits, so it is scanned before each command" * is_remote(kind)
+    return f"{quote(root)}, on {kind}{slow}"
 
 
 def _state() -> str:
@@ -54,7 +86,11 @@ def _overlay() -> str:
     try:
         try_overlay(places.state_directory())
     except ShadowError as error:
-        return f"{error.message}; sessions use the slower copy backend"
+        kind = mounts.file_system_of(os.path.realpath(places.state_directory()))
+        raise _WeakerError(
+            f"{error.message}, with the state on {kind}; sessions use the slower copy backend",
+            error.hint,
+        ) from None
     return "mounts, and follows the host after a remount"
 
 
@@ -80,6 +116,12 @@ def _loopback() -> str:
 
 
 def _landlock() -> str:
+    if layers.missing(load_config(places.config_file()).allow_missing):
+        try:
+            layers.check_landlock()
+        except ShadowError as error:
+            fix = error.hint.partition("; or go without")[0]
+            raise _WeakerError(f"MISSING, as allow_missing permits: {error.message}", fix) from None
     version = layers.check_landlock()
     with setting_up(Layer.LANDLOCK):
         namespaces.forbid_new_privileges()
@@ -87,7 +129,8 @@ def _landlock() -> str:
     with suppress(PermissionError):
         os.listdir("/")
         raise ShadowError("an empty Landlock ruleset denied nothing")
-    return f"ABI {version}"
+    lacks = ", ".join(what for since, what in _LANDLOCK_GAINS.items() if version < since)
+    return f"ABI {version}" + f"; it does not yet cover {lacks}" * bool(lacks)
 
 
 def _seccomp() -> str:
@@ -135,7 +178,7 @@ def _in_child(name: str, attempt: Callable[[], str]) -> Check:
                 failure = explain(f"check the {name}", error)
                 check = Check(name, False, failure.message, failure.hint)
             except ShadowError as error:
-                check = Check(name, False, error.message, error.hint)
+                check = Check(name, isinstance(error, _WeakerError), error.message, error.hint)
             os.write(writer, json.dumps(check).encode())
         finally:
             os._exit(0)
@@ -146,8 +189,9 @@ def _in_child(name: str, attempt: Callable[[], str]) -> Check:
     return Check(*json.loads(report)) if report else Check(name, False, "the attempt crashed")
 
 
-def run_checks() -> list[Check]:
+def run_checks(project: str | None, session: str | None) -> list[Check]:
     attempts = (
+        _kernel,
         _config,
         _state,
         _namespaces,
@@ -159,4 +203,5 @@ def run_checks() -> list[Check]:
         _limits,
         _jail,
     )
-    return [_in_child(attempt.__name__.lstrip("_"), attempt) for attempt in attempts]
+    checks = [_in_child(attempt.__name__.lstrip("_"), attempt) for attempt in attempts]
+    return [*checks, _in_child("project", partial(_project, project, session))]

@@ -108,7 +108,10 @@ class Verbs:
         return {"backend": self._staging.backend.name, "changes": changes}
 
     def export(self, directory: str) -> Reply:
-        return {"count": export.export(self._staging, self._changes(None), directory)}
+        staged = [(change.path, change.staged) for change in self._changes(None)]
+        return {
+            "count": export.export(self._staging.upper, staged, self._staging.project, directory)
+        }
 
     def collect_garbage(self, keep_days: float) -> Reply:
         self._commands.checkpoint()

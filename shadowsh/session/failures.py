@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import msgspec
+
 from shadowsh.changes.database import explain_database
 from shadowsh.errors import EXIT_HELD, ShadowError, explain
 from shadowsh.linux import frames
@@ -20,6 +22,8 @@ def explained(doing: str) -> Iterator[None]:
         raise explain(doing, error) from None
     except sqlite3.Error as error:
         raise explain_database(error) from None
+    except msgspec.DecodeError as error:  # of a stored row
+        raise explain_database(sqlite3.DatabaseError(error)) from None
 
 
 def send_failure(client: socket.socket, error: Exception) -> None:

@@ -14,7 +14,7 @@ _LARGEST = 1 << 16
 
 
 def read_manifest(path: str) -> dict[str, Any]:
-    hint = f"restore it, or remove the directory {quote(os.path.dirname(path))} and its changes"
+    hint = "get the staged files out with: shadow export DIR"
     try:
         with open(path, "rb") as file:
             manifest = json.loads(file.read(_LARGEST))

@@ -15,6 +15,7 @@ _LENGTH = struct.Struct("I")
 _OPTIONS = struct.Struct("IiQ")
 _FIELD_COUNT = 10
 _INHERITED_SIZE = 424
+_MOST_SHOWN = 4096  # words of a command line
 
 
 def join_strings(strings: list[bytes]) -> bytes:
@@ -86,12 +87,11 @@ class Request:
         """As a person would recognise it."""
         words = split_strings(self.argv)
         if self.flags & IS_SHELL:
-            options = [n for n, word in enumerate(words) if n and word.startswith(b"-")]
-            for at in options:
-                if b"c" in words[at] and not words[at].startswith(b"--"):
-                    script = next((w for w in words[at:] if not w.startswith(b"-")), None)
-                    if script is not None:
-                        return script
+            has_script = False
+            for word in words[1:]:
+                if has_script and not word.startswith(b"-"):
+                    return word
+                has_script |= word.startswith(b"-") and word[1:2] != b"-" and b"c" in word
         import shlex
 
-        return os.fsencode(shlex.join(map(os.fsdecode, words)))
+        return os.fsencode(shlex.join(map(os.fsdecode, words[:_MOST_SHOWN])))

@@ -16,6 +16,7 @@ from shadowsh.session.locate import Location
 from shadowsh.wire import Kind, decode_error
 
 READY = b"ready"
+_VIA_LAUNCHER = "shadow start"  # so that it gets the launcher's AppArmor profile, whoever calls
 _STOP_SECONDS = 120
 _LONGEST_STATE_PATH = 390  # SQLite opens no path over 512 bytes
 
@@ -80,7 +81,8 @@ def try_spawn(location: Location, *, is_for_a_command: bool) -> bool:
             purpose = "run" if is_for_a_command else "call"
             command = places.python_command("shadowsh.session.daemon")
             report = subprocess.run(
-                [*command, location.project, location.name, str(passed), purpose],
+                [_VIA_LAUNCHER, *command, location.project, location.name, str(passed), purpose],
+                executable=f"{places.scripts_directory()}/shadowsh",
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -1,5 +1,6 @@
 """Which backend a project needs, and which git directory outside it belongs to it."""
 
+import errno
 import os
 import re
 from collections.abc import Iterable
@@ -53,7 +54,7 @@ def try_overlay(directory: str) -> None:
     scratch = f"{directory}/trial-{os.urandom(4).hex()}"
     with ExitStack() as stack:
         stack.callback(remove_tree, scratch)
-        os.makedirs(f"{scratch}/project", 0o700)
+        os.makedirs(f"{scratch}/project/replaced", 0o700)
         overlay = Overlay(f"{scratch}/project", scratch)
         overlay.mount()
         try:
@@ -63,6 +64,10 @@ def try_overlay(directory: str) -> None:
                 overlay.forget_lookups()
                 os.close(overlay.view.open_regular(b"late"))
                 overlay.view.remove(b"late")
+                overlay.view.remove(b"replaced")
+                overlay.view.make_directories(b"replaced")
+                if not overlay.is_opaque(b"replaced"):
+                    raise OSError(errno.ENOTSUP, "it keeps no extended attributes")
         finally:
             overlay.unmount()
             overlay.host.close()

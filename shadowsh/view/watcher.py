@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import msgspec
 
-from shadowsh.linux import inotify
+from shadowsh.linux import inotify, mounts
 from shadowsh.linux.tree import ROOT, Tree, ancestors, join
 
 _CAME = inotify.CREATE | inotify.MOVED_TO
@@ -13,6 +14,13 @@ _WENT = inotify.DELETE | inotify.MOVED_FROM
 _MASK = _CAME | _WENT | inotify.MODIFY | inotify.ATTRIBUTES | inotify.CLOSE_WRITE
 # The person's editor needs watches too, and the limit is per user.
 _SHARE_OF_LIMIT = 3
+
+
+def is_remote(file_system: str) -> bool:
+    """Whether another machine can write it, of which inotify tells nothing."""
+    return file_system.startswith(
+        ("9p", "v9fs", "drvfs", "nfs", "cifs", "smb", "virtiofs", "vboxsf", "ceph", "fuse.sshfs")
+    )
 
 
 class Events(msgspec.Struct):
@@ -35,16 +43,18 @@ class Events(msgspec.Struct):
 
 
 class Watcher:
+    """Where it cannot listen, it always says that events were lost."""
+
     def __init__(self, tree: Tree, is_excluded: Callable[[bytes], bool]) -> None:
         self._tree = tree
         self._is_excluded = is_excluded
         self._directories: dict[int, bytes] = {}
         self._most = inotify.watch_limit() // _SHARE_OF_LIMIT
         self._events = Events()
-        try:
-            self._inotify: inotify.Inotify | None = inotify.Inotify()
-        except OSError:
-            self._inotify = None
+        self._inotify: inotify.Inotify | None = None
+        with suppress(OSError):
+            if not is_remote(mounts.file_system_of(os.readlink(f"/proc/self/fd/{tree.root}"))):
+                self._inotify = inotify.Inotify()
 
     @property
     def descriptor(self) -> int | None:

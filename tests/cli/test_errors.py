@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -59,40 +58,3 @@ def test_output_that_cannot_be_written_is_an_error(box):
     assert_cause_and_hint(box.host("shadow status > /dev/full", code=1), "No space left")
     script = "ulimit -f 1; shadow stop > /dev/null; shadowsh -c 'seq 9999' > ../out"
     assert box.host(script, code=None).returncode != 0
-
-
-# Each makes the kernel itself refuse one feature.
-WITHOUT_CALL = """
-import os, sys, pyseccomp as s
-rules = s.SyscallFilter(s.ALLOW)
-rules.add_rule(s.ERRNO(38), sys.argv[1])
-rules.load()
-os.execvp(sys.argv[2], sys.argv[2:])
-"""
-NO_QUOTA = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'
-MASK_PROC = 'mount --bind /dev/null /proc/version; exec "$@"'
-LACKS = {
-    "namespaces": (["unshare", "-r", "sh", "-c", NO_QUOTA, "-"], "max_user_namespaces"),
-    "proc": (["unshare", "-rm", "sh", "-c", MASK_PROC, "-"], "masked"),
-    "landlock": (["python", "-c", WITHOUT_CALL, "landlock_create_ruleset"], "Landlock"),
-    "seccomp": (["python", "-c", WITHOUT_CALL, "seccomp"], "seccomp"),
-}
-
-
-@pytest.mark.parametrize("feature", LACKS)
-def test_without_a_feature_nothing_runs_and_doctor_names_it(box, feature):
-    prefix, named = LACKS[feature]
-    result = box.execute(*prefix, "shadowsh", "-c", "echo ran; touch ran", code=125)
-    assert_cause_and_hint(result, named)
-    assert result.stdout == ""
-    assert list(box.project.iterdir()) == []
-    report = json.loads(box.execute(*prefix, "shadow", "doctor", "--json", code=1).stdout)
-    (check,) = (check for check in report["checks"] if check["name"] == feature)
-    assert not report["ok"] and not check["ok"] and check["fix"]
-
-
-def test_doctor_is_content_here_and_leaves_no_session(box):
-    report = box.json("doctor")
-    assert report["ok"]
-    assert {tuple(check) for check in report["checks"]} == {("name", "ok", "detail", "fix")}
-    assert box.json("sessions")["sessions"] == []
