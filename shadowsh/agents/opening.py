@@ -109,7 +109,7 @@ class Opening:
             if name in self._profile.dotenv:
                 entries = redact.assignments(redact.as_utf8(data)[0])
                 data = b"".join(
-                    text for key, text in entries if key and self._is_agents(key[2].decode())
+                    text for key, text in entries if key and self._is_agents(os.fsdecode(key[2]))
                 )
                 self.dotenv[os.fsencode(name)] = data
             setup.read(parse_document(data), is_own=os.fsencode(name) not in listed.split(b"\0"))

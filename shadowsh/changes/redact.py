@@ -11,7 +11,7 @@ from shadowsh.quoting import quote
 MARK = b"shadowsh-redacted"
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_NAME = re.compile(rb"[ \t]*(export[ \t]+)?([A-Za-z_][\w.-]{0,127})[ \t]*=[ \t]*")
+_NAME = re.compile(rb"[ \t]*(export[ \t]+)?([A-Za-z_\x80-\xff][\w.\x80-\xff-]{0,127})[ \t]*=[ \t]*")
 _PLAIN_NAME = re.compile(rb"[A-Z][A-Z0-9]{0,15}(_[A-Z0-9]*)*|[a-z][a-z0-9_]*")
 # To the end of the line on which the value ends. What is never closed runs to the end of the file.
 _VALUE = re.compile(

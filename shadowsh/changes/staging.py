@@ -179,8 +179,7 @@ class Staging:
         """On a full disk the rows wait in memory, so that a command can still free some space."""
         with suppress(sqlite3.OperationalError):
             with self._database:
-                if self.ledger.has_unsaved or not self._database.in_transaction:
-                    self._write()
+                self._write()
             self.ledger.mark_saved()
 
     def flush(self) -> None:

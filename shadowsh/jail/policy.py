@@ -165,7 +165,7 @@ def hidden_in_project(project: str, config: Config) -> tuple[str, ...]:
 
 
 def _overlays(
-    warm: WarmPlaces, wanted: Iterable[str], hidden: set[str], taken: list[str]
+    warm: WarmPlaces, wanted: Iterable[str], hidden: set[str], taken: list[str], allowed: list[str]
 ) -> dict[str, str]:
     """The source of each real directory that can be an overlay, and holds nothing `taken`."""
     sources: dict[str, str] = {}
@@ -173,7 +173,7 @@ def _overlays(
         if within_any(real, sources) or any(is_within(path, real) for path in taken):
             continue
         named = (os.path.join(real, name) for name in TOOLCHAIN_CREDENTIALS)
-        holes = {path for path in named if not os.path.isdir(path)}
+        holes = {path for path in named if not os.path.isdir(path) and path not in allowed}
         holes.update(path for path in hidden if is_within(path, real))
         if point := warm.mount(real, sorted(holes, reverse=True)):
             sources[real] = point
@@ -211,9 +211,10 @@ def build_policy(
     shown = {path: real for path, real in found.items() if not within_any(real, unwanted)}
     in_home = [real for real in shown.values() if has_writable_toolchains and is_within(real, home)]
     wanted = (r for r in (*in_home, *caches.values()) if not within_any(r, [*unwanted, project]))
-    overlays = _overlays(warm, wanted, hidden, [*files, *writable, *_homes(), *_state()])
-    shown |= {path: real for path, real in caches.items() if within_any(real, overlays)}
     allowed = exposed_paths(project, config.expose)
+    taken = [*files, *writable, *_homes(), *_state()]
+    overlays = _overlays(warm, wanted, hidden, taken, [*map(os.path.realpath, allowed)])
+    shown |= {path: real for path, real in caches.items() if within_any(real, overlays)}
     shown |= {path: os.path.realpath(path) for path in (*SYSTEM, *allowed)}
 
     holes = frozenset({*hidden, *files, *writable, *_homes(), "/proc", "/dev", "/run"})

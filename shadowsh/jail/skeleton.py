@@ -57,6 +57,12 @@ class Skeleton:
         for mount in policy.mounts:
             source = os.fsdecode(mount.source)
             self._backing[_relative(mount.target)] = Tree(source) if source in ours else None
+        others = {*map(os.fsencode, (*ours, storage.view, *(storage.linked or ())))}
+        self._overlays = {
+            _relative(mount.target): Tree(os.fsdecode(mount.source))
+            for mount in policy.mounts
+            if mount.access is Access.WRITE and mount.source not in others
+        }
         self._writable = {_relative(m.target) for m in policy.mounts if m.access is Access.WRITE}
 
         for path, content in policy.files.items():
@@ -65,7 +71,7 @@ class Skeleton:
             self.link(path, target)
 
     def close(self) -> None:
-        for tree in filter(None, self._backing.values()):
+        for tree in filter(None, [*self._backing.values(), *self._overlays.values()]):
             tree.close()
         mounts.unmount(self._storage.memory)
 
@@ -80,6 +86,12 @@ class Skeleton:
         if tree is None or holder is None:
             return None
         return tree, relative if holder == ROOT else relative[len(holder) + 1 :]
+
+    def _locate_in_overlay(self, path: str) -> Place | None:
+        """Of a toolchain, whose credential file may be wanted after all."""
+        holder = self._holder(relative := _relative(path))
+        tree = self._overlays.get(holder or ROOT)
+        return (tree, relative[len(holder) + 1 :]) if tree and holder else None
 
     def is_stored(self, path: str) -> bool:
         """Whether it lies in a directory of ours, rather than in a mount of the host's."""
@@ -99,7 +111,7 @@ class Skeleton:
 
     def borrow_point(self, path: str, *, is_directory: bool) -> list[Place]:
         """A mount point for one cell. Other cells see it too, so `give_back` what is returned."""
-        if (place := self._locate(path)) is None:
+        if (place := self._locate(path) or self._locate_in_overlay(path)) is None:
             return []
         tree, relative = place
         with self._lock:

@@ -13,6 +13,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -174,8 +175,11 @@ int main(void) {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
+    /* Directly, since libc will not reset the two of its own that posix_spawn leaves ignored. */
+    const uint64_t default_action[4] = {0};
     for (int number = 1; number <= 64; number++)
-        signal(number, number == SIGCHLD ? SIG_IGN : SIG_DFL);
+        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+    signal(SIGCHLD, SIG_IGN);
     for (int number = 0; number < 3; number++)
         fcntl(number, F_SETFD, FD_CLOEXEC);
     send_number(SUPERVISOR, KIND_STARTED, 1);

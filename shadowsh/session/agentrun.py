@@ -70,6 +70,9 @@ class AgentRun:
         with ExitStack() as stack:
             if terms.is_widened:
                 self._widened = stack.enter_context(parts.cells.widened(terms, request.environment))
+            else:
+                for error in parts.cells.publish_configured(parts.cells.sealed()):
+                    call.notify(error.message)
             environment = as_mapping(request.environment)
             argv = [self._program, *arguments]
             self._agent = agent = AgentCell(stack, parts, terms, self._name, argv, environment)
@@ -87,6 +90,7 @@ class AgentRun:
         with closing(os.open(self._agent.socket_directory, os.O_PATH)) as directory:
             listener.bind(f"/proc/self/fd/{directory}/socket")
         listener.listen(MAX_CALLS)
+        stack.callback(self._end_calls)
         threads = [threading.Thread(target=self._accept, args=(listener,), daemon=True)]
         threads.append(threading.Thread(target=self._keep_login, daemon=True))
         for thread in threads:
@@ -94,6 +98,13 @@ class AgentRun:
             stack.callback(thread.join)
         stack.callback(interrupt, listener)
         stack.callback(self._has_ended.set)
+
+    def _end_calls(self) -> None:
+        """Before the cells close, since each call is still using them."""
+        self._agent.cell.end_processes(gently=True)
+        for _ in range(MAX_CALLS):
+            if not self._calls.acquire(timeout=_PATIENCE_SECONDS):
+                return
 
     def _keep_login(self) -> None:
         """Its provider may replace the token at any time, and a crash must not lose the new one."""

@@ -60,6 +60,7 @@ class Cells:
         self._sealed: Cell | None = None
         self._others: set[Cell] = set()
         self._last_used = 0.0
+        self._taken_ports: set[int] = set()
         self._is_closed = False
         self.filter_for = lru_cache(maxsize=8)(self._new_filter)
 
@@ -110,9 +111,19 @@ class Cells:
             if self._sealed is None:
                 outbound = Outbound(self._live.rules({}), self._first_environment)
                 self._sealed = self._build(site, self._live.config, outbound, is_agents=False)
-            publish(self._sealed, self._live.config.publish)
             self._follow_toolchains()
             return self._sealed
+
+    def publish_configured(self, cell: Cell) -> Iterator[ShadowError]:
+        """Another session may have the port, which must not stop commands. Each is told once."""
+        for port in self._live.config.publish:
+            try:
+                with self._lock:
+                    publish(cell, (port,))
+            except ShadowError as error:
+                if port not in self._taken_ports:
+                    self._taken_ports.add(port)
+                    yield error
 
     def _follow_toolchains(self) -> None:
         if time.monotonic() - self._last_used > _PAUSE_SECONDS:

@@ -71,4 +71,6 @@ def run(parts: Parts, call: Call) -> None:
             cell = lease.enter_context(parts.cells.widened(terms, request.environment))
         else:
             cell = parts.cells.sealed()
+            for error in parts.cells.publish_configured(cell):
+                call.notify(error.message)
         command.run(cell, environment, before_exit=lease.close)

@@ -47,7 +47,7 @@ def real_projects(bench):
     _both(bench, _source_of(bench, "click", "8.1.8"), "the tests of click 8.1.8", tests, 21, 1.05)
     brotli = _source_of(bench, "brotli", "1.1.0")
     (brotli / "Makefile").write_text(MAKEFILE)
-    _both(bench, brotli, "building brotli 1.1.0", "make -j2", 7, 1.05, "rm -f c/*/*.o")
+    _both(bench, brotli, "building brotli 1.1.0", "make -j2", 5, 1.05, "rm -f c/*/*.o")
 
 
 def many_files(bench):

@@ -77,7 +77,11 @@ def test_a_toolchain_in_home_is_writable_and_never_written_back(box, place, cred
     box.shadow("stop")
     assert box.jail(f"tool; ! cat ~/{place}/{credential}").stdout == "changed\n"
     assert (box.home / place / "lib/data").read_text() == "ran" and box.changes() == {}
-    box.jail("touch staged")
+    exposed = box.home / place / credential
+    assert box.shadow("run", "--expose", exposed, "--", "cat", exposed).stdout == "made-up"
+    box.jail(f"touch staged; test -e {exposed}", code=1)
+    box.configure(f'expose = ["{exposed}"]')
+    assert box.jail(f"cat {exposed}").stdout == "made-up"
     box.shadow("stop")
     box.shadow("gc")
     assert box.jail("tool").stdout == "ran"

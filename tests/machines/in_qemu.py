@@ -88,7 +88,7 @@ def test_a_project_on_9p_follows_edits_from_the_other_side(box):
     for side in sides:
         side.mkdir(exist_ok=True)
     # Two clients of one export, as Windows and WSL are.
-    mount = ["mount", "-t", "9p", "-o", "trans=virtio,access=any"]
+    mount = ["mount", "-t", "9p", "-o", "trans=virtio"]
     for tag, side in zip(("shared", "shared2"), sides, strict=True):
         subprocess.run([*mount, tag, side], check=True)
     try:

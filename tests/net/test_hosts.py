@@ -11,6 +11,7 @@ from support import (
     make_npm_package,
     make_wheel,
     snapshot,
+    wait_until,
     write_files,
 )
 
@@ -174,6 +175,14 @@ def test_the_host_reaches_a_published_server_on_its_loopback_only(box, world, ad
         assert box.host("curl -s localhost:3000/page").stdout == "inside"
         box.host("curl -s 192.0.2.10:3000/page", code=7)
     assert_cause_and_hint(box.shadow("run", "--publish=8080", "--", "true", code=125), "8080")
+
+
+def test_a_configured_port_is_published_for_every_command(box, world):
+    box.write({"page": "inside"})
+    box.configure("publish = [3000, 8080]")
+    assert "port 8080" in box.jail(f"{PYTHON} -m http.server 3000 > /dev/null 2>&1 &").stderr
+    wait_until(lambda: box.host("curl -s localhost:3000/page", code=None).stdout == "inside")
+    assert box.jail("true").stderr == ""
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
