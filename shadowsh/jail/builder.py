@@ -47,6 +47,8 @@ def main() -> None:
             return
         spec = msgspec.msgpack.decode(order.payload, type=CellSpec)
         filters = filters if spec.renames else layers.compile_seccomp(renames=False)
+        if spec.has_landlock:  # while the host's /sys is there for a diagnosis
+            layers.check_landlock()
         layers.enter_namespaces(spec.most_processes)
         with setting_up(Layer.LOOPBACK):
             interface.bring_up_loopback()

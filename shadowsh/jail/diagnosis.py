@@ -105,7 +105,7 @@ def _landlock(code: int | None) -> Diagnosis | None:
     if wsl_version() == 2:
         return "this WSL 2 kernel is too old", f"in Windows: wsl --update; {_WITHOUT_LANDLOCK}"
     if code == errno.EOPNOTSUPP:
-        active = _read("/sys/kernel/security/lsm") or "lockdown,yama,apparmor"
+        active = _read("/sys/kernel/security/lsm") or "<the modules that are active now>"
         fix = f"add lsm=landlock,{active} to the kernel's command line, and reboot"
         return "the kernel has it, but it is not enabled", f"{fix}; {_WITHOUT_LANDLOCK}"
     if code == errno.ENOSYS:

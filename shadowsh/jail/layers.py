@@ -130,7 +130,6 @@ def missing(allowed: tuple[str, ...]) -> list[str]:
 
 def enforce_landlock(spec: CellSpec) -> None:
     """The mount table again, for any file that is reached another way."""
-    check_landlock()
     table = [(mount.target.lstrip(b"/"), _RIGHTS[mount.access]) for mount in spec.mounts]
     table += [(b".", _READ), (b"proc", _USE), (b"dev/pts", _USE)]
     with setting_up(Layer.LANDLOCK), Tree("/") as root, ExitStack() as stack:

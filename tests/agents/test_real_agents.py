@@ -172,3 +172,16 @@ def test_claude_goes_on_with_its_last_conversation(start):
     agent.argv[2:3] = ["go", "--continue"]
     agent.run()
     assert "remember-this-word" in agent.model.heard
+
+
+def test_claudes_own_screen_works_on_a_terminal(box, start):
+    agent = start("claude")
+    known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
+    projects = {str(box.project): {"hasTrustDialogAccepted": True}}
+    agent.write(".claude.json", known | {"projects": projects})
+    agent.script("rm old.txt")
+    argv = ["shadow", "run", "--", "claude", "go", "--allowedTools", "Bash,Write"]
+    with box.screen(box.scripts / argv[0], *argv[1:], env=agent.env, size=(50, 120)) as screen:
+        screen.wait_for("all done")
+        screen.press("/exit", "❯.*/exit")  # noqa: RUF001
+        screen.press("\r", "shadow: 2 changes staged")
