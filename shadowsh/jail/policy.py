@@ -173,9 +173,9 @@ def _overlays(
         if within_any(real, sources) or any(is_within(path, real) for path in taken):
             continue
         named = (os.path.join(real, name) for name in TOOLCHAIN_CREDENTIALS)
-        holes = {path for path in named if not os.path.isdir(path) and path not in allowed}
+        holes = {path for path in named if not os.path.isdir(path)}
         holes.update(path for path in hidden if is_within(path, real))
-        if point := warm.mount(real, sorted(holes, reverse=True)):
+        if point := warm.mount(real, sorted(holes.difference(allowed), reverse=True)):
             sources[real] = point
     return sources
 

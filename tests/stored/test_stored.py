@@ -18,7 +18,7 @@ def each(pattern):
     )
 
 
-@each("*/*.tar.xz")
+@each("*/*.tar.gz")
 def test_a_session_opens_with_its_changes_and_history(box, monkeypatch, stored):
     box.execute("tar", "--xattrs", "-xf", stored, cwd=box.home)
     monkeypatch.setenv("XDG_STATE_HOME", str(box.state.parent))
