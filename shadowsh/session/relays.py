@@ -4,12 +4,10 @@ Each relay owns the descriptors that it is given, and outlives the command if a 
 still holds the other end.
 """
 
-import errno
 import fcntl
 import os
 import select
 import socket
-import stat
 import struct
 import termios
 import threading
@@ -52,7 +50,7 @@ class OutputRelay:
         os.set_blocking(self._pipe, False)
         self._lock = threading.Lock()
         self._is_open = True
-        self._is_enlarged = self._can_splice = False
+        self._is_enlarged = False
         self.error: OSError | None = None
         in_background(self._run)
 
@@ -65,35 +63,22 @@ class OutputRelay:
             os.close(self._pipe)
             os.close(self._sink)
 
-    def _move(self) -> int:
-        if self._can_splice:
-            try:
-                return os.splice(self._pipe, self._sink, _CHUNK)
-            except OSError as error:
-                if error.errno != errno.EINVAL:
-                    raise
-                self._can_splice = False
-        data = os.read(self._pipe, _CHUNK if self._is_enlarged else 1 << 16)
-        write_all(self._sink, data)
-        return len(data)
-
     def _carry(self) -> int:
         try:
-            count = self._move()
+            data = os.read(self._pipe, _CHUNK if self._is_enlarged else 1 << 16)
+            self._is_open = self._is_open and bool(data)
+            if len(data) == 1 << 16 and not self._is_enlarged:
+                self._is_enlarged = True
+                with suppress(PermissionError):  # the person's quota of pipe memory is used up
+                    fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _CHUNK)
+            write_all(self._sink, data)
         except BlockingIOError:
             return 0
         except OSError as error:
             self._is_open = False
             self.error = None if isinstance(error, BrokenPipeError) else error
             return 0
-        self._is_open = self._is_open and bool(count)
-        if count == 1 << 16 and not self._is_enlarged:
-            self._is_enlarged = True
-            # Only now: splice does not lock the file's offset against the caller's other writers.
-            self._can_splice = stat.S_ISREG(os.fstat(self._sink).st_mode)
-            with suppress(PermissionError):  # the person's quota of pipe memory is used up
-                fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _CHUNK)
-        return count
+        return len(data)
 
     def finish(self) -> None:
         """Returns when all that has been written so far is in the caller's file."""

@@ -1,5 +1,6 @@
 """What ten times the size costs."""
 
+import os
 import statistics
 import time
 from pathlib import Path
@@ -20,6 +21,7 @@ def _measure(bench, count, turn):
     bench.stage(project, count)
     supervisor = Path(f"/proc/{bench.supervisor(project)}")
     for name, arguments in STEPS.items():
+        os.sync()  # or only the larger set would be on the disk, where deleting costs more
         (supervisor / "clear_refs").write_text("5")  # forgets the peak
         started = time.perf_counter()
         bench.run("shadow", *arguments, cwd=project)
