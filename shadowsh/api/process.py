@@ -14,6 +14,9 @@ from typing import Any
 from shadowsh.api.results import Arguments, Policy, RunOptions, Stream
 from shadowsh.errors import EXIT_SANDBOX
 from shadowsh.linux import frames
+from shadowsh.linux.handles import (
+    memory_file,
+)
 from shadowsh.session import request as requests
 from shadowsh.session.build import build_request
 from shadowsh.session.client import SessionEndedError, start_command
@@ -171,7 +174,7 @@ class Process:
         if isinstance(data, str):
             settings = self._text_stream()
             data = data.encode(settings.encoding, settings.errors or "strict")
-        file = theirs.enter_context(open(os.memfd_create("input"), "w+b"))  # noqa: SIM115
+        file = theirs.enter_context(open(memory_file(b"input"), "w+b"))  # noqa: SIM115
         file.write(data)
         file.seek(0)
         return file.fileno()

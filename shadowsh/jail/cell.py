@@ -19,6 +19,11 @@ from shadowsh.jail.mounts import Access, CellSpec
 from shadowsh.jail.notifications import BeforeRename, answer_for
 from shadowsh.jail.spare import take_builder
 from shadowsh.linux import frames, mounts, processes, terminals
+from shadowsh.linux.handles import (
+    WAIT_BY_DESCRIPTOR,
+    open_process,
+    signal_process,
+)
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.net.gateway import Gateway
 from shadowsh.net.interface import listening_ports
@@ -58,7 +63,7 @@ class Cell:
                 frames.send(self._channel, Kind.RUN, msgspec.msgpack.encode(spec))
             os.waitpid(builder, 0)
             self._host_pid = self._expect(Kind.STARTED).number
-            self._init = os.pidfd_open(self._host_pid)
+            self._init = open_process(self._host_pid)
             stack.callback(self._end_init)
 
             handles = self._expect(Kind.HANDLES).descriptors
@@ -82,8 +87,8 @@ class Cell:
     def _end_init(self) -> None:
         """Returns once the kernel has ended every process of the cell."""
         with closing(self._init), suppress(ProcessLookupError, ChildProcessError):
-            signal.pidfd_send_signal(self._init, signal.SIGKILL)
-            os.waitid(os.P_PIDFD, self._init, os.WEXITED)
+            signal_process(self._init, signal.SIGKILL)
+            os.waitid(WAIT_BY_DESCRIPTOR, self._init, os.WEXITED)
 
     def close(self) -> None:
         with self._lock:
@@ -92,7 +97,9 @@ class Cell:
         resources.close()  # unlocked, since it waits for threads that may be asking about us
 
     def is_alive(self) -> bool:
-        return os.waitid(os.P_PIDFD, self._init, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+        return (
+            os.waitid(WAIT_BY_DESCRIPTOR, self._init, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+        )
 
     def lineage(self, host_pid: int) -> list[int]:
         """A process and its ancestors up to its keeper, by their pids on the host."""

@@ -1,13 +1,15 @@
 """The seccomp filters of a cell."""
 
 import errno
-import os
 import socket
 import termios
 from typing import Any
 
 from shadowsh.jail import renames
 from shadowsh.linux import namespaces, seccomp
+from shadowsh.linux.handles import (
+    memory_file,
+)
 
 # Any other call gets ENOSYS, on which libraries fall back to an older one. Names that this
 # architecture or the host's libseccomp lacks are skipped, and so stay denied.
@@ -73,7 +75,7 @@ _UNIX_ADDRESS_SIZE = 110
 
 
 def _export(rules: Any) -> bytes:
-    with open(os.memfd_create("filter"), "w+b", buffering=0) as file:
+    with open(memory_file(b"filter"), "w+b", buffering=0) as file:
         rules.export_bpf(file)
         file.seek(0)
         return file.read()

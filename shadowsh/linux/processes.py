@@ -3,11 +3,13 @@
 import ctypes
 import fcntl
 import os
-import signal
 import struct
 from collections import defaultdict
 from contextlib import suppress
 
+from shadowsh.linux.handles import (
+    signal_process,
+)
 from shadowsh.linux.libc import by_architecture, call, prctl, syscall
 from shadowsh.linux.tree import ROOT, Tree, closing
 
@@ -77,7 +79,7 @@ def read_memory(pid: int, address: int, size: int) -> bytes:
 
 def send_signal(proc: Tree, pid: int, number: int) -> None:
     with suppress(OSError), closing(proc.open(b"%d" % pid, os.O_DIRECTORY)) as process:
-        signal.pidfd_send_signal(process, number)
+        signal_process(process, number)
 
 
 def share_open_file(one: int, other: int) -> bool:

@@ -14,6 +14,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from shadowsh.linux.handles import (
+    memory_file,
+    seal,
+)
 from shadowsh.net import relay
 
 _CHUNK = 1 << 20
@@ -142,11 +146,10 @@ class InputCopy:
 
     def __init__(self, source: int, size: int) -> None:
         self._source = source
-        copy = os.memfd_create("input", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        copy = memory_file(b"input")
         try:
             write_all(copy, os.pread(source, size, 0))
-            seals = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK
-            fcntl.fcntl(copy, fcntl.F_ADD_SEALS, seals | fcntl.F_SEAL_SEAL)
+            seal(copy)
             self._copy = os.open(f"/proc/self/fd/{copy}", os.O_RDONLY)
         finally:
             os.close(copy)
