@@ -124,6 +124,7 @@ class TestToolsThatStartShells:
                 time.sleep(0.01)
             subprocess.run(["tmux", "kill-server"])
         """
+        box.env["SHELL"] = "/bin/bash"  # the account may have none
         self.run(box, agent, PYTHON, "-c", program)
 
 
