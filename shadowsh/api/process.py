@@ -14,9 +14,7 @@ from typing import Any
 from shadowsh.api.results import Arguments, Policy, RunOptions, Stream
 from shadowsh.errors import EXIT_SANDBOX
 from shadowsh.linux import frames
-from shadowsh.linux.handles import (
-    memory_file,
-)
+from shadowsh.linux.handles import memory_file
 from shadowsh.session import request as requests
 from shadowsh.session.build import build_request
 from shadowsh.session.client import SessionEndedError, start_command

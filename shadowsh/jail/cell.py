@@ -16,14 +16,10 @@ from shadowsh.blocks import Block
 from shadowsh.errors import ShadowError
 from shadowsh.jail.layers import ATTRIBUTES
 from shadowsh.jail.mounts import Access, CellSpec
-from shadowsh.jail.notifications import BeforeRename, answer_for
+from shadowsh.jail.notifications import Hooks, answer_for
 from shadowsh.jail.spare import take_builder
 from shadowsh.linux import frames, mounts, processes, terminals
-from shadowsh.linux.handles import (
-    WAIT_BY_DESCRIPTOR,
-    open_process,
-    signal_process,
-)
+from shadowsh.linux.handles import WAIT_BY_DESCRIPTOR, open_process, signal_process
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.net.gateway import Gateway
 from shadowsh.net.interface import listening_ports
@@ -48,7 +44,7 @@ class Cell:
         self,
         spec: CellSpec,
         outbound: Outbound,
-        before_rename: BeforeRename,
+        hooks: Hooks,
         on_block: Callable[[Block, "Cell", int], None],
     ) -> None:
         self.outbound, self._on_block = outbound, on_block
@@ -70,7 +66,7 @@ class Cell:
             network, self._mounts, root, listener = map(stack.enter_context, map(closing, handles))
             self._root = stack.enter_context(Tree(f"/proc/self/fd/{root}"))
             self._proc = stack.enter_context(Tree(f"/proc/self/fd/{root}/proc"))
-            takes = partial(answer_for, before_rename, self._report)
+            takes = partial(answer_for, hooks, self._report)
             self.gateway = Gateway(network, listener, outbound, takes, self._report)
             stack.enter_context(self.gateway)
             self._expect(Kind.STARTED)

@@ -13,13 +13,12 @@ from shadowsh.jail.mounts import Access, CellSpec
 from shadowsh.linux import landlock, mounts, namespaces, seccomp
 from shadowsh.linux.tree import Tree, closing
 
-_HARMLESS = mounts.NO_SETUID | mounts.NO_DEVICES
 ATTRIBUTES = {
-    Access.READ: _HARMLESS | mounts.READ_ONLY,
-    Access.COVER: _HARMLESS | mounts.READ_ONLY,
-    Access.SOCKETS: _HARMLESS | mounts.READ_ONLY,
-    Access.WRITE: _HARMLESS,
-    Access.PLAIN_FILES: _HARMLESS,
+    Access.READ: mounts.HARMLESS | mounts.READ_ONLY,
+    Access.COVER: mounts.HARMLESS | mounts.READ_ONLY,
+    Access.SOCKETS: mounts.HARMLESS | mounts.READ_ONLY,
+    Access.WRITE: mounts.HARMLESS,
+    Access.PLAIN_FILES: mounts.HARMLESS,
     Access.DEVICE: mounts.NO_SETUID | mounts.READ_ONLY,  # stops chmod, not reading and writing
 }
 
@@ -68,7 +67,7 @@ def _bind(source: str | bytes, root: Tree, target: bytes, access: Access) -> Non
 
 def mount_proc(target: str) -> None:
     with setting_up(Layer.PROC):
-        mounts.mount("proc", target, _HARMLESS | mounts.NO_EXEC)
+        mounts.mount("proc", target, mounts.HARMLESS | mounts.NO_EXEC)
 
 
 def _protect_proc(root_path: str, root: Tree) -> None:

@@ -68,6 +68,11 @@ class Policy(NamedTuple):
     links: Mapping[str, str]
     files: Mapping[str, bytes]
     holes: frozenset[str]  # host paths that no mount of a directory above them may show
+    overlays: Mapping[str, str]  # the source of each toolchain and cache that is one
+
+    @property
+    def writable(self) -> set[str]:
+        return {os.fsdecode(each.target) for each in self.mounts if each.access is Access.WRITE}
 
     def with_mounts(self, table: Iterable[tuple[str, str, Access]]) -> "Policy":
         added = (Mount(os.fsencode(source), os.fsencode(to), how) for source, to, how in table)
@@ -229,7 +234,7 @@ def build_policy(
 
     init = os.path.join(places.package_directory(), "launcher", "shadowsh-init")
     writable |= overlays
-    return Policy(project, (), exposure.links | links | LINKS, files, holes).with_mounts(
+    return Policy(project, (), exposure.links | links | LINKS, files, holes, overlays).with_mounts(
         [
             (init, INIT, Access.READ),
             (storage.shells, SHELLS, Access.READ),

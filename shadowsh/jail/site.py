@@ -69,7 +69,8 @@ class Site:
         held = (
             f"{os.path.realpath(path)}/{name}" for path in paths for name in TOOLCHAIN_CREDENTIALS
         )
-        self.show(cell, paths, filter(os.path.isfile, held))
+        if paths:
+            self.show(cell, paths, filter(os.path.isfile, held))
 
     def show(self, cell: Cell, paths: Iterable[str], holes: Iterable[str] = ()) -> None:
         """Host paths, read-only, but for the hidden ones below them. Nothing of the project."""
@@ -80,9 +81,9 @@ class Site:
             self.skeleton.mirror_links(path)
             if not is_within(real, self.policy.project):
                 exposure.add(real)
-        overlays = [os.fsdecode(m.target) for m in self.policy.mounts if m.access is Access.WRITE]
+        writable = self.policy.writable
         for real in exposure.binds():
-            is_ours = self.skeleton.is_stored(real) and real not in overlays
+            is_ours = self.skeleton.is_stored(real) and real not in writable
             if is_ours or not cell.status(os.fsencode(real)):
                 self.show_as_on_host(cell, real)
         for link, target in exposure.links.items():

@@ -11,7 +11,6 @@ from collections import Counter
 from contextlib import suppress
 
 from shadowsh.jail.exposure import links_along
-from shadowsh.jail.mounts import Access
 from shadowsh.jail.policy import Policy, Storage
 from shadowsh.linux import mounts
 from shadowsh.linux.tree import ROOT, Tree, ancestors, is_under, split
@@ -41,7 +40,7 @@ def _make_point(tree: Tree, path: bytes, *, is_directory: bool) -> list[bytes]:
 class Skeleton:
     def __init__(self, policy: Policy, storage: Storage) -> None:
         self._policy, self._storage = policy, storage
-        mounts.mount("tmpfs", storage.memory, mounts.NO_SETUID | mounts.NO_DEVICES, "mode=700")
+        mounts.mount("tmpfs", storage.memory, mounts.HARMLESS, "mode=700")
         for directory in (storage.root, storage.shm, storage.empty(directory=True)):
             os.mkdir(directory, 0o755)
         os.mknod(storage.empty(directory=False), 0o444)
@@ -57,14 +56,8 @@ class Skeleton:
         for mount in policy.mounts:
             source = os.fsdecode(mount.source)
             self._backing[_relative(mount.target)] = Tree(source) if source in ours else None
-        others = {*map(os.fsencode, (*ours, storage.view, *(storage.linked or ())))}
-        self._overlays = {
-            _relative(mount.target): Tree(os.fsdecode(mount.source))
-            for mount in policy.mounts
-            if mount.access is Access.WRITE and mount.source not in others
-        }
-        self._writable = {_relative(m.target) for m in policy.mounts if m.access is Access.WRITE}
-
+        self._overlays = {_relative(to): Tree(source) for to, source in policy.overlays.items()}
+        self._writable = set(map(_relative, policy.writable))
         for path, content in policy.files.items():
             self.put(path, content)
         for path, target in policy.links.items():
@@ -78,20 +71,15 @@ class Skeleton:
     def _holder(self, relative: bytes) -> bytes | None:
         return next((above for above in ancestors(relative) if above in self._backing), None)
 
-    def _locate(self, path: str | bytes) -> Place | None:
+    def _locate(self, path: str | bytes, *, in_overlays: bool = False) -> Place | None:
         """Where an entry of the jail's file system is stored."""
         relative = _relative(path)
-        holder = self._holder(relative)
-        tree = self._backing[holder] if holder else None
-        if tree is None or holder is None:
+        if (holder := self._holder(relative)) is None:
+            return None
+        tree = self._backing[holder] or (self._overlays.get(holder) if in_overlays else None)
+        if tree is None:
             return None
         return tree, relative if holder == ROOT else relative[len(holder) + 1 :]
-
-    def _locate_in_overlay(self, path: str) -> Place | None:
-        """Of a toolchain, whose credential file may be wanted after all."""
-        holder = self._holder(relative := _relative(path))
-        tree = self._overlays.get(holder or ROOT)
-        return (tree, relative[len(holder) + 1 :]) if tree and holder else None
 
     def is_stored(self, path: str) -> bool:
         """Whether it lies in a directory of ours, rather than in a mount of the host's."""
@@ -111,7 +99,8 @@ class Skeleton:
 
     def borrow_point(self, path: str, *, is_directory: bool) -> list[Place]:
         """A mount point for one cell. Other cells see it too, so `give_back` what is returned."""
-        if (place := self._locate(path) or self._locate_in_overlay(path)) is None:
+        # In a toolchain too, whose credential file may be wanted after all.
+        if (place := self._locate(path, in_overlays=True)) is None:
             return []
         tree, relative = place
         with self._lock:

@@ -7,9 +7,7 @@ from typing import Any
 
 from shadowsh.jail import renames
 from shadowsh.linux import namespaces, seccomp
-from shadowsh.linux.handles import (
-    memory_file,
-)
+from shadowsh.linux.handles import memory_file
 
 # Any other call gets ENOSYS, on which libraries fall back to an older one. Names that this
 # architecture or the host's libseccomp lacks are skipped, and so stay denied.
@@ -72,6 +70,7 @@ TERMINAL_INJECTION = (termios.TIOCSTI, termios.TIOCLINUX)
 _LOW_32_BITS = 0xFFFFFFFF  # the kernel ignores the rest of an ioctl number, so we must too
 _BINARY_TREE = 2
 _UNIX_ADDRESS_SIZE = 110
+_FREES_SPACE = 0x2 | 0x8  # the modes of fallocate that punch a hole, or collapse a range
 
 
 def _export(rules: Any) -> bytes:
@@ -106,6 +105,7 @@ def compile_filters(*, notify_renames: bool) -> tuple[bytes, bytes]:
     exceptions.add_rule(lib.ERRNO(seccomp.PROBE_ANSWER), "prctl", probe)
     # Not for an address of a Unix socket's size: each shell tries nscd's as it starts.
     exceptions.add_rule(lib.NOTIFY, "connect", lib.Arg(2, lib.NE, _UNIX_ADDRESS_SIZE))
+    exceptions.add_rule(lib.NOTIFY, "fallocate", lib.Arg(1, lib.MASKED_EQ, _FREES_SPACE, 0))
     for number in renames.CALLS if notify_renames else ():
         if number >= 0:
             exceptions.add_rule(lib.NOTIFY, number)

@@ -32,7 +32,6 @@ CACHES = (
         )
     ),
 )  # fmt: skip
-_FLAGS = mounts.NO_SETUID | mounts.NO_DEVICES
 
 
 def find_caches(home: str, environment: Mapping[str, str]) -> Iterator[str]:
@@ -83,18 +82,15 @@ class WarmPlaces:
                     trees[1].clear_way(split(path)[0])
                     with trees[1].parent(path) as (directory, name), suppress(FileExistsError):
                         os.mknod(name, stat.S_IFCHR, 0, dir_fd=directory)
-            host, top, upper, work = (f"/proc/self/fd/{tree.root}" for tree in trees)
-            options = f"lowerdir={top}:{host},upperdir={upper},workdir={work},userxattr"
-            mounts.mount("overlay", parts[3], _FLAGS, options)
-        with suppress(FileNotFoundError):  # its mode 0 would stop the person's `rm -r`
-            os.chmod(f"{parts[2]}/work", 0o700)
+            host, top, upper, work = (tree.root for tree in trees)
+            mounts.mount_overlay(parts[3], [top, host], upper, work)
         return parts[3]
 
     def forget_lookups(self) -> None:
         """So that what the person has installed meanwhile shows."""
         for point in list(self._points.values()):
             with suppress(OSError):
-                mounts.mount("overlay", point, _FLAGS | mounts.REMOUNT)
+                mounts.forget_lookups(point)
 
     def unmount(self) -> None:
         while self._points:

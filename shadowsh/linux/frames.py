@@ -35,6 +35,20 @@ class Frame:
             os.close(self.descriptors.pop())
 
 
+def listen_in(directory: str, backlog: int) -> socket.socket:
+    """On its entry `socket`. By descriptor, since a socket address holds only 107 bytes."""
+    opened = os.open(directory, os.O_PATH)
+    try:
+        with socket.socket(socket.AF_UNIX) as listener:
+            if os.path.lexists(path := f"/proc/self/fd/{opened}/socket"):
+                os.unlink(path)
+            listener.bind(path)
+            listener.listen(backlog)
+            return listener.dup()
+    finally:
+        os.close(opened)
+
+
 def peer_of(channel: socket.socket) -> tuple[int, int]:
     """The pid and the uid at the other end."""
     pid, uid, _gid = struct.unpack(

@@ -2,13 +2,16 @@
 
 import os
 import struct
+from collections.abc import Sequence
+from contextlib import suppress
 
 from shadowsh.linux.libc import by_architecture, call, syscall
 
 NO_SETUID = 0x2
 NO_DEVICES = 0x4
 NO_EXEC = 0x8
-REMOUNT = 0x20
+HARMLESS = NO_SETUID | NO_DEVICES
+_REMOUNT = 0x20
 _RECURSIVE = 0x4000
 _PRIVATE = 0x40000
 _DETACH = 0x2
@@ -26,6 +29,24 @@ _MOVE_BY_DESCRIPTORS = 0x4 | 0x40
 
 def mount(kind: str, target: str, flags: int = 0, options: str = "") -> None:
     call("mount", kind.encode(), os.fsencode(target), kind.encode(), flags, options.encode())
+
+
+def mount_overlay(target: str, lowers: Sequence[int], upper: int, work: int) -> None:
+    """Every layer is an open directory, so no path needs escaping in the options."""
+    layers = {"lower": lowers, "upper": [upper], "work": [work]}
+    options = [
+        f"{name}dir=" + ":".join(f"/proc/self/fd/{each}" for each in directories)
+        for name, directories in layers.items()
+    ]
+    # Without xino, file watchers go deaf in new directories after a remount.
+    mount("overlay", target, HARMLESS, ",".join([*options, "userxattr", "xino=on"]))
+    with suppress(FileNotFoundError):  # the kernel makes it with mode 0, which stops `rm -r`
+        os.chmod("work", 0o700, dir_fd=work)
+
+
+def forget_lookups(overlay: str) -> None:
+    """Make it look at its lower layers again, for every path that no process holds."""
+    mount("overlay", overlay, HARMLESS | _REMOUNT)
 
 
 def unmount(target: str) -> None:

@@ -7,9 +7,7 @@ import struct
 from collections import defaultdict
 from contextlib import suppress
 
-from shadowsh.linux.handles import (
-    signal_process,
-)
+from shadowsh.linux.handles import signal_process
 from shadowsh.linux.libc import by_architecture, call, prctl, syscall
 from shadowsh.linux.tree import ROOT, Tree, closing
 

@@ -11,7 +11,6 @@ from shadowsh.errors import ShadowError
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.environment import as_mapping, from_mapping, lookup
 from shadowsh.linux import frames
-from shadowsh.linux.tree import closing
 from shadowsh.net.relay import interrupt
 from shadowsh.session import request as requests
 from shadowsh.session.agentcell import AgentCell
@@ -51,6 +50,7 @@ class AgentRun:
     def __init__(self, parts: Parts, terms: Terms, name: str, program: str) -> None:
         self._parts, self._terms, self._name, self._program = parts, terms, name, program
         self._profile = terms.profiles.all[name]
+        self._usual = parts.live.usual
         self._widened: Cell | None = None
         self._mark = os.urandom(12).hex()
         self._calls = threading.BoundedSemaphore(MAX_CALLS)
@@ -68,11 +68,8 @@ class AgentRun:
         command = Command(call, terms, parts.workspace, parts.monitor, self._name, is_agent=True)
         first, *arguments = _words(request.argv)
         with ExitStack() as stack:
-            if terms.is_widened:
-                self._widened = stack.enter_context(parts.cells.widened(terms, request.environment))
-            else:
-                for error in parts.cells.publish_configured(parts.cells.sealed()):
-                    call.notify(error.message)
+            cell = stack.enter_context(parts.cells.for_run(terms, request.environment, call.notify))
+            self._widened = cell if terms.is_widened else None
             environment = as_mapping(request.environment)
             argv = [self._program, *arguments]
             self._agent = agent = AgentCell(stack, parts, terms, self._name, argv, environment)
@@ -86,10 +83,7 @@ class AgentRun:
             command.run(agent.cell, variables, before_exit=stack.close)
 
     def _listen(self, stack: ExitStack) -> None:
-        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-        with closing(os.open(self._agent.socket_directory, os.O_PATH)) as directory:
-            listener.bind(f"/proc/self/fd/{directory}/socket")
-        listener.listen(MAX_CALLS)
+        listener = stack.enter_context(frames.listen_in(self._agent.socket_directory, MAX_CALLS))
         stack.callback(self._end_calls)
         threads = [threading.Thread(target=self._accept, args=(listener,), daemon=True)]
         threads.append(threading.Thread(target=self._keep_login, daemon=True))
@@ -185,14 +179,22 @@ class AgentRun:
         frames.send(client, Kind.STAY, b"%b=%b" % (_HELPER_VARIABLE, self._mark.encode()))
         return False
 
+    def _current_terms(self) -> Terms:
+        """The settings as they are now, with the run's options and the profiles it began with."""
+        live = self._parts.live
+        live.refresh()
+        if (usual := live.usual) is not self._usual:
+            terms = Terms(usual.settings, self._terms.options)
+            terms.profiles = self._terms.profiles
+            self._terms, self._usual = terms, usual
+        return self._terms
+
     def _run_command(self, call: Call) -> None:
         parts, request, agent = self._parts, call.request, self._agent
         request.flags, request.timeout_ms = requests.IS_SHELL, 0
         request.project = os.fsencode(parts.location.project)
         frames.send(call.client, Kind.ACCEPTED)
-        parts.live.refresh()
-        terms = Terms(parts.live.usual.settings, self._terms.options)
-        terms.profiles = self._terms.profiles
+        terms = self._current_terms()
         cell = self._widened or parts.cells.sealed()
         agent.share_with(cell)
         command = Command(call, terms, parts.workspace, parts.monitor, self._name)

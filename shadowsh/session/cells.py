@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 
@@ -13,12 +13,14 @@ from shadowsh.jail.cell import Cell
 from shadowsh.jail.config import Config
 from shadowsh.jail.environment import EnvironmentFilter, as_mapping
 from shadowsh.jail.mounts import CellSpec
+from shadowsh.jail.notifications import Hooks
 from shadowsh.jail.policy import Storage, build_policy, exposed_paths, hidden_in_project, present
 from shadowsh.jail.site import Site
 from shadowsh.jail.warm import WarmPlaces
 from shadowsh.net.outbound import Outbound
 from shadowsh.places import is_within
 from shadowsh.quoting import quote
+from shadowsh.session.disk import Disk
 from shadowsh.session.layout import Layout
 from shadowsh.session.locate import Location
 from shadowsh.session.terms import LiveSettings, Terms, most_processes
@@ -38,21 +40,26 @@ def _storage(location: Location, layout: Layout) -> Storage:
     return Storage(view, home, tmp, var_tmp, shells, exchange, memory, linked)
 
 
-def publish(cell: Cell, ports: tuple[int, ...]) -> None:
-    for port in ports:
-        try:
-            cell.gateway.publish(port)
-        except OSError as error:
-            message = explain(f"publish port {port}", error).message
-            raise ShadowError(message, "stop what uses it on the host, or take another") from None
+def _publish(cell: Cell, port: int) -> None:
+    try:
+        cell.gateway.publish(port)
+    except OSError as error:
+        message = explain(f"publish port {port}", error).message
+        raise ShadowError(message, "stop what uses it on the host, or take another") from None
 
 
 class Cells:
     def __init__(
-        self, location: Location, live: LiveSettings, layout: Layout, workspace: Workspace
+        self,
+        location: Location,
+        live: LiveSettings,
+        layout: Layout,
+        workspace: Workspace,
+        disk: Disk,
     ) -> None:
         self._location, self._live, self._layout = location, live, layout
         self._workspace = workspace
+        self._hooks = Hooks(workspace.before_rename, disk.refuse_allocation)
         self._lock = threading.RLock()
         self._site: Site | None = None
         self._warm = WarmPlaces(f"{os.path.realpath(location.directory)}/warm")
@@ -68,11 +75,14 @@ class Cells:
     def has_started(self) -> bool:
         return self._site is not None
 
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise ShadowError("the session was stopped", "run the command again")
+
     def site(self, environment: bytes = b"") -> Site:
         """What it shows is decided at the session's first command."""
         with self._lock:
-            if self._is_closed:
-                raise ShadowError("the session was stopped", "run the command again")
+            self._check_open()
             if self._site is None:
                 project, storage = self._location.project, _storage(self._location, self._layout)
                 self._first_environment = variables = as_mapping(environment)
@@ -99,7 +109,7 @@ class Cells:
             has_landlock=not layers.missing(config.allow_missing),
             has_high_pids=is_agents,
         )
-        return Cell(spec, outbound, self._workspace.before_rename, self._workspace.commands.note)
+        return Cell(spec, outbound, self._hooks, self._workspace.commands.note)
 
     def sealed(self) -> Cell:
         with self._lock:
@@ -114,16 +124,16 @@ class Cells:
             self._follow_toolchains()
             return self._sealed
 
-    def publish_configured(self, cell: Cell) -> Iterator[ShadowError]:
+    def _publish_configured(self, cell: Cell, notify: Callable[[str], None]) -> None:
         """Another session may have the port, which must not stop commands. Each is told once."""
         for port in self._live.config.publish:
             try:
                 with self._lock:
-                    publish(cell, (port,))
+                    _publish(cell, port)
             except ShadowError as error:
                 if port not in self._taken_ports:
                     self._taken_ports.add(port)
-                    yield error
+                    notify(error.message)
 
     def _follow_toolchains(self) -> None:
         if time.monotonic() - self._last_used > _PAUSE_SECONDS:
@@ -136,7 +146,7 @@ class Cells:
     ) -> Iterator[Cell]:
         """A cell that ends with one run."""
         with self._lock:
-            self.site()
+            self._check_open()
             self._follow_toolchains()
             cell = self._build(site, terms.config, outbound, is_agents=is_agents)
             self._others.add(cell)
@@ -151,10 +161,18 @@ class Cells:
                 site.release(cell)
 
     @contextmanager
-    def widened(self, terms: Terms, environment: bytes) -> Iterator[Cell]:
+    def for_run(
+        self, terms: Terms, environment: bytes, notify: Callable[[str], None]
+    ) -> Iterator[Cell]:
+        """The sealed cell; or one of the run's own, if it may do more than the others."""
+        if not terms.is_widened:
+            self._publish_configured(cell := self.sealed(), notify)
+            yield cell
+            return
         outbound = Outbound(self._live.rules(terms.options), as_mapping(environment))
         with self.own(self.site(), terms, outbound) as cell:
-            publish(cell, terms.options.get("publish", ()))
+            for port in terms.options.get("publish", ()):
+                _publish(cell, port)
             yield cell
 
     def _expose(self, site: Site, cell: Cell, terms: Terms) -> None:

@@ -167,8 +167,7 @@ class Command:
         request, frame = self._request, self._call.frame
         for number, descriptor in zip(request.numbers, frame.descriptors, strict=True):
             plumbing.connect(number, descriptor)
-        is_in_project = (request.cwd + b"/").startswith(request.project + b"/")
-        if not is_in_project and not cell.has_directory(request.cwd):
+        if not request.starts_in_project and not cell.has_directory(request.cwd):
             self._call.notify(
                 f"{quote(request.cwd)} is not in the jail; starting in {quote(request.project)}"
             )
@@ -206,11 +205,8 @@ class Command:
             entry.keeper = started.number
         self._monitor.wake()
         if most := self._limits.uncounted_pids:
-            self._monitor.uncounted[cell, started.number] = most
-        try:
-            return self._wait(cell, keeper, started.number, plumbing)
-        finally:
-            self._monitor.uncounted.pop((cell, started.number), None)
+            self._monitor.limit_processes((cell, started.number), most)
+        return self._wait(cell, keeper, started.number, plumbing)
 
     def _wait(self, cell: Cell, keeper: socket.socket, keeper_pid: int, plumbing: Plumbing) -> int:
         seconds = self._seconds_allowed()

@@ -1,7 +1,6 @@
 """Ending a command that would fill the disk, or that the kernel does not hold to its number of
 processes. It looks only while something runs."""
 
-import os
 import threading
 import time
 from contextlib import suppress
@@ -9,8 +8,8 @@ from contextlib import suppress
 from shadowsh.blocks import Block
 from shadowsh.jail import limits
 from shadowsh.jail.cell import Cell
-from shadowsh.jail.config import size_of
 from shadowsh.session.cells import Cells
+from shadowsh.session.disk import Disk, too_little_room
 from shadowsh.session.terms import LiveSettings, most_processes
 from shadowsh.session.workspace import Workspace
 
@@ -22,19 +21,17 @@ Job = tuple[Cell, int]  # all that is under one keeper
 
 
 class Monitor:
-    def __init__(
-        self,
-        directory: str,
-        cells: Cells,
-        live: LiveSettings,
-        workspace: Workspace,
-    ) -> None:
-        self._directory, self._cells, self._live = directory, cells, live
+    def __init__(self, disk: Disk, cells: Cells, live: LiveSettings, workspace: Workspace) -> None:
+        self._disk, self._cells, self._live = disk, cells, live
         self._workspace = workspace
         self._awake = threading.Event()
-        self._floor = self._free_before = 0
+        self._free_before = 0
         self._written_before: dict[Job, int] = {}
-        self.uncounted: dict[Job, int] = {}  # limits on processes that only we can keep
+        self._uncounted: dict[Job, int] = {}
+
+    def limit_processes(self, job: Job, most: int) -> None:
+        """Where the kernel will not. It holds for as long as any of the job is left."""
+        self._uncounted[job] = most
 
     def wake(self) -> None:
         if not self._awake.is_set():
@@ -52,13 +49,9 @@ class Monitor:
                     self._workspace.flush()
             time.sleep(_SHORTEST_PAUSE)
 
-    def _free(self) -> int:
-        status = os.statvfs(self._directory)
-        return status.f_bavail * status.f_frsize
-
     def _start(self) -> None:
-        self._free_before, self._written_before = self._free(), {}
-        self._floor = self._free_before // 2
+        self._disk.note_free_at_rest()
+        self._free_before, self._written_before = self._disk.free(), {}
 
     def _measure(self, file: bytes, name: bytes) -> dict[Job, int]:
         cells = self._cells.all()
@@ -71,9 +64,7 @@ class Monitor:
 
     def _check_disk(self) -> float:
         """Returns how soon to look again."""
-        floor, free = size_of(self._live.config.min_free_disk), self._free()
-        if "min_free_disk" not in self._live.usual.settings.table:
-            floor = min(floor, self._floor)  # a disk that is nearly full must stay usable
+        floor, free = self._disk.floor(), self._disk.free()
         pause = max(_SHORTEST_PAUSE, min(_LONGEST_PAUSE, (free - floor) / _FASTEST_WRITE))
         if free >= floor:
             self._free_before, self._written_before = free, {}
@@ -82,8 +73,7 @@ class Monitor:
             written = self._measure(b"io", b"wchar")
             for job in written.keys() & self._written_before:
                 if written[job] - self._written_before[job] > (self._free_before - free) / 4:
-                    why = f"only {free >> 20:,} MiB are free"
-                    self._end(job, Block("disk", "more writing", why, "a lower min_free_disk"))
+                    self._end(job, too_little_room(free))
             self._free_before, self._written_before = free, written
         else:
             self._free_before = max(free, self._free_before)
@@ -92,9 +82,12 @@ class Monitor:
     def _check_processes(self) -> float:
         if not limits.is_real_root():
             return _LONGEST_PAUSE
+        limited = set(self._uncounted.copy())
         counts = self._measure(b"status", b"Threads")
+        for ended in limited - counts.keys():
+            del self._uncounted[ended]
         for job, count in counts.items():
-            most = self.uncounted.get(job) or most_processes(self._live.config)
+            most = self._uncounted.get(job) or most_processes(self._live.config)
             if count > most + 1:
                 self._end(job, limits.too_many_processes(most))
         return _ROOTS_PAUSE

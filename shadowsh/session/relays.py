@@ -14,10 +14,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from shadowsh.linux.handles import (
-    memory_file,
-    seal,
-)
+from shadowsh.linux.handles import memory_file, seal
 from shadowsh.net import relay
 
 _CHUNK = 1 << 20

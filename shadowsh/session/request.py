@@ -79,6 +79,10 @@ class Request:
         return b"".join([_LENGTH.pack(len(field)) + field for field in fields])
 
     @property
+    def starts_in_project(self) -> bool:
+        return (self.cwd + b"/").startswith(self.project + b"/")
+
+    @property
     def has_only_options(self) -> bool:
         """Then it most likely takes its commands from its input."""
         return all(word.startswith(b"-") for word in split_strings(self.argv)[1:])

@@ -49,8 +49,7 @@ def _choose_agent(call: Call, terms: Terms, project: str) -> tuple[str, str] | N
 
 def run(parts: Parts, call: Call) -> None:
     request, terms = call.request, parts.live.terms(call.request.settings)
-    is_elsewhere = not (request.cwd + b"/").startswith(request.project + b"/")
-    if is_elsewhere and request.flags & requests.STARTS_IN_PROJECT:
+    if request.flags & requests.STARTS_IN_PROJECT and not request.starts_in_project:
         request.cwd = request.project
     if not request.flags & requests.IS_SHELL and (keys := terms.settings.untrusted):
         call.notify(f"{PROJECT_FILE} is not trusted, so {', '.join(keys)} is ignored: shadow trust")
@@ -67,10 +66,5 @@ def run(parts: Parts, call: Call) -> None:
     known_caller = caller if caller and caller in terms.profiles.all else None
     command = Command(call, terms, parts.workspace, parts.monitor, known_caller)
     with ExitStack() as lease:
-        if terms.is_widened:
-            cell = lease.enter_context(parts.cells.widened(terms, request.environment))
-        else:
-            cell = parts.cells.sealed()
-            for error in parts.cells.publish_configured(cell):
-                call.notify(error.message)
+        cell = lease.enter_context(parts.cells.for_run(terms, request.environment, call.notify))
         command.run(cell, environment, before_exit=lease.close)

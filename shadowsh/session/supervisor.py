@@ -17,12 +17,12 @@ from shadowsh.jail import limits
 from shadowsh.jail.config import Config
 from shadowsh.jail.policy import check_project, hidden_in_project, present
 from shadowsh.linux import frames
-from shadowsh.linux.tree import closing
 from shadowsh.net.relay import interrupt
 from shadowsh.quoting import quote
 from shadowsh.session import runner
 from shadowsh.session.cells import Cells
 from shadowsh.session.command import Call
+from shadowsh.session.disk import Disk
 from shadowsh.session.failures import explained, send_failure
 from shadowsh.session.layout import choose_layout
 from shadowsh.session.locate import Location
@@ -71,8 +71,9 @@ class Supervisor:
             if not location.exists() or read_manifest(location.manifest).get("staged") == 0:
                 raise
         self._workspace = Workspace(location, self._layout, self._hidden, self._config)
-        self._cells = Cells(location, self._live, self._layout, self._workspace)
-        monitor = Monitor(location.directory, self._cells, self._live, self._workspace)
+        disk = Disk(location.directory, self._live)
+        self._cells = Cells(location, self._live, self._layout, self._workspace, disk)
+        monitor = Monitor(disk, self._cells, self._live, self._workspace)
         self._parts = Parts(location, self._live, self._workspace, self._cells, monitor)
         self._workspace.staging.has_listeners = self._cells.has_file_watchers
 
@@ -81,12 +82,7 @@ class Supervisor:
         self._last_active = time.monotonic()
         self._is_stopping = False
         self._wake = os.eventfd(0)
-        self._listener = socket.socket(socket.AF_UNIX)
-        with closing(os.open(location.directory, os.O_PATH)) as directory:
-            with suppress(FileNotFoundError):
-                os.unlink("socket", dir_fd=directory)
-            self._listener.bind(f"/proc/self/fd/{directory}/socket")
-        self._listener.listen(_BACKLOG)
+        self._listener = frames.listen_in(location.directory, _BACKLOG)
 
     def _current_foundation(self) -> object:
         """What the mounts were built on. They are wrong once it differs."""

@@ -132,13 +132,20 @@ class Foreground:
             relay.on_mark = lambda text: self.on_mark(relay, text)
             frames.send(self._connection, Kind.ACCEPTED)
         elif frame.kind == Kind.NOTICE:
-            with suppress(OSError):
-                os.write(2, b"%b: %b\n" % (self._program.encode(), frame.payload))
+            self._notify(frame.payload)
         elif frame.kind == Kind.STOPPED:
             self._stop(frame.number)
         else:
             raise decode_error(frame.payload)
         return None
+
+    def _notify(self, text: bytes) -> None:
+        ending = b"\n"
+        if self._relay:
+            self._relay.drain()  # so that it comes after the command's own complaint
+            ending = b"\r\n" if self._relay.is_raw and os.isatty(2) else ending
+        with suppress(OSError):
+            os.write(2, b"%b: %b%b" % (self._program.encode(), text, ending))
 
     def _stop(self, number: int) -> None:
         if self._relay:

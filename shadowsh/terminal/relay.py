@@ -88,9 +88,13 @@ class TerminalRelay:
             fcntl.ioctl(self.master, termios.TIOCSWINSZ, size)
 
     @property
+    def is_raw(self) -> bool:
+        return self._saved is not None
+
+    @property
     def patience_ms(self) -> int | None:
         """How long until `carry` must look at the modes again."""
-        return None if self._is_exclusive and self._saved else _GLANCE_MS
+        return None if self._is_exclusive and self.is_raw else _GLANCE_MS
 
     def wanted(self) -> dict[int, int]:
         """What to poll for."""
@@ -148,7 +152,7 @@ class TerminalRelay:
             if isinstance(piece, Mark):
                 self.on_mark(piece.text)
             else:  # unless this one is raw, both terminals would add a carriage return
-                self.write(piece if self._saved else piece.replace(b"\r\n", b"\n"))
+                self.write(piece if self.is_raw else piece.replace(b"\r\n", b"\n"))
         return len(output)
 
     def write(self, output: bytes) -> None:

@@ -23,7 +23,7 @@ class Copy(Backend):
         for top, suffix in self._parts.items():
             os.makedirs(f"{self._directory}/view{suffix}", 0o700, exist_ok=True)
             with Tree(f"{self._directory}/view{suffix}") as point:
-                mounts.bind(self.upper.top(top), point.root, mounts.NO_SETUID | mounts.NO_DEVICES)
+                mounts.bind(self.upper.top(top), point.root, mounts.HARMLESS)
 
     def forget_lookups(self) -> None:
         """A copy looks nothing up."""

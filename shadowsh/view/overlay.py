@@ -9,7 +9,6 @@ from shadowsh.linux import mounts
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.view.backend import Backend
 
-_FLAGS = mounts.NO_SETUID | mounts.NO_DEVICES
 _OPAQUE = "user.overlay.opaque"
 
 
@@ -30,14 +29,9 @@ class Overlay(Backend):
         with setting_up(Layer.OVERLAY), self._own_tree("work") as work:
             for top, point in zip(self._parts, self._points, strict=True):
                 os.makedirs(point, 0o700, exist_ok=True)
-                # Every layer is named by descriptor, so no path needs escaping in the options.
-                layers = {"lower": self.host, "upper": self.upper, "work": work}
-                options = [f"{n}dir=/proc/self/fd/{tree.top(top)}" for n, tree in layers.items()]
-                # Without xino, watchers in the jail go deaf in new directories after a remount.
-                mounts.mount("overlay", point, _FLAGS, ",".join([*options, "userxattr,xino=on"]))
-                # The kernel makes it with mode 0, which would stop the person's `rm -r`.
-                with suppress(FileNotFoundError):
-                    os.chmod("work", 0o700, dir_fd=work.top(top))
+                mounts.mount_overlay(
+                    point, [self.host.top(top)], self.upper.top(top), work.top(top)
+                )
         self.view = Tree(*self._points)
 
     def unmount(self) -> None:
@@ -46,9 +40,8 @@ class Overlay(Backend):
             mounts.unmount(point)
 
     def forget_lookups(self) -> None:
-        """For every path that no process holds."""
         for point in self._points:
-            mounts.mount("overlay", point, _FLAGS | mounts.REMOUNT)
+            mounts.forget_lookups(point)
 
     def is_opaque(self, directory: bytes) -> bool:
         with suppress(OSError), closing(self.upper.open(directory, os.O_DIRECTORY)) as opened:

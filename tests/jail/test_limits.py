@@ -51,6 +51,19 @@ def test_processes_are_limited_whatever_else_runs(box):
     assert result.stdout in ("8\n", "9\n") or "--pids" in result.stderr
 
 
+@pytest.mark.also_as_root
+def test_a_background_job_keeps_the_limit_on_processes(box):
+    job = '{ until rm /tmp/go; do sleep 0.05; done; setsid -w "$@"; :; } > /tmp/out 2> /dev/null &'
+    wait = "touch /tmp/go; while pgrep -f 'until r[m]' > /dev/null; do sleep 0.05; done"
+
+    def forks(*options):
+        box.shadow("run", *options, "--", "sh", "-c", job, "-", PYTHON, "-c", FORK, "30")
+        return int(box.jail(f"{wait}; cat /tmp/out").stdout or 0)
+
+    assert forks() == 30
+    assert forks("--pids=10") < 30
+
+
 def test_a_runaway_stops_at_the_default_cap_which_ulimit_does_not_show(box):
     assert box.execute(PYTHON, "-c", THREADS).stdout == "4999\n"
     assert 4000 < int(box.shadow("run", "--", PYTHON, "-c", THREADS).stdout) < 4096
@@ -79,6 +92,21 @@ def test_a_command_that_would_fill_the_disk_is_ended(box):
     code, written, sleepers = map(int, result.stdout.split())
     assert (code, sleepers) == (137, 1) and 90 < written < 170
     assert "min_free_disk" in result.stderr
+
+
+def test_an_allocation_that_would_fill_the_disk_fails(box):
+    (disk := box.root / "disk").mkdir()
+    box.configure('min_free_disk = "100M"')
+    script = f"""
+        mount -t tmpfs -o size=200M none {disk}
+        fallocate -l 150M {disk}/outside && rm {disk}/outside; echo $?
+        for size in 150M 60M 60M; do shadowsh -c "fallocate -l $size f"; echo $?; done
+        shadowsh -c 'fallocate -l 150M /dev/shm/f && fallocate --punch-hole -l 1G f'; echo $?
+        shadow stop > /dev/null
+    """
+    result = box.execute("unshare", "-rm", "sh", "-c", script, env={"XDG_STATE_HOME": str(disk)})
+    assert result.stdout.split() == ["0", "1", "0", "0", "0"]
+    assert result.stderr.count("min_free_disk") == 1
 
 
 def test_the_configured_timeout_reaches_the_shell(box):

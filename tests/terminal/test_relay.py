@@ -93,3 +93,10 @@ def test_a_background_job_outlives_its_terminal(box):
     with box.terminal("shadowsh", "-c", "(sleep 0.5; seq 100000; touch done) &") as child:
         child.expect(pexpect.EOF)
     box.jail("until test -e done; do sleep 0.05; done")
+
+
+def test_a_block_is_explained_last_and_leaves_the_cursor_at_the_margin(box):
+    with box.terminal("shadowsh", "-c", "seq 3000; unshare -U true") as child:
+        *_, complaint, explanation, rest = child.read().split(b"\r\n")
+    assert complaint.startswith(b"unshare: ") and explanation.startswith(b"shadowsh: blocked")
+    assert rest == b""
