@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -17,6 +18,9 @@ def pytest_configure(config):
     if os.geteuid() == 0 and config.option.markexpr != "also_as_root":
         raise pytest.UsageError("these tests are for a user other than root; use tests/run")
     os.umask(0o022)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):  # as `nohup` and `&` leave them
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_generate_tests(metafunc):
