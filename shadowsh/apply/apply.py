@@ -38,7 +38,7 @@ def capture_steps(staging: Staging, plan: Plan, *, exactly: bool) -> list[Step]:
             raise ShadowError(f"{quote(path)} changed meanwhile", "try again", EXIT_HELD)
         steps[path] = Step(path, before, after, change.conflict)
         # Saves the base's digest, by which it is known again after a revert.
-        if row := staging.ledger.rows.get(path):
+        if is_file(before) and (row := staging.ledger.rows.get(path)):
             staging.ledger.put(path, row)
         if change.conflict and is_directory(before) and not is_directory(after):
             for below in staging.host.tree.descendants(path):

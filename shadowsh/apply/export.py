@@ -36,7 +36,7 @@ def export(upper: Files, staged: Staged, project: str, directory: str) -> int:
             if entry.type != "directory":
                 plain = msgspec.structs.replace(entry, mode=entry.mode & ~0o6000)
                 with suppress(FileNotFoundError):  # a job has removed it
-                    write.create(target, path, plain, upper.blocks(source, entry))
+                    write.create(target, path, plain, upper.data, source)
                     count += 1
     return count
 

@@ -17,7 +17,7 @@ def write_view(staging: Staging, steps: list[Step]) -> None:
     for step, after in zip(steps, afters, strict=True):
         has_parent = step.path == ROOT or is_directory(view.entry(split(step.path)[0]))
         if after and has_parent and (is_directory(after) or not view.tree.names(step.path)):
-            write.replace(view.tree, step.path, after, staging.store.blocks, lambda: True)
+            write.replace(view.tree, step.path, after, staging.store.data, lambda: True)
     # What we wrote is no part of a command that is running.
     previous = staging.recorder.previous
     staging.recorder.previous = {}

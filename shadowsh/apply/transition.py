@@ -5,7 +5,10 @@ anything is replaced. Both sides of every step are in the content store.
 """
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from shadowsh.changes import write
 from shadowsh.changes.entry import Entry, is_directory, is_untouched
@@ -13,10 +16,11 @@ from shadowsh.changes.files import equal
 from shadowsh.changes.history import Operation, Step
 from shadowsh.changes.staging import Staging
 from shadowsh.errors import EXIT_HELD, ShadowError
-from shadowsh.linux.tree import ROOT, all_above, ancestors, join, split
+from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, join, split
 from shadowsh.quoting import quote
 
 Progress = Callable[[int, int], None]  # steps done, and steps in all
+_SYNC_SECONDS = 0.2
 
 
 def _is_in_the_way(step: Step) -> bool:
@@ -30,6 +34,24 @@ def _git_order(step: Step) -> int:
     """A ref must never name an object that is not there yet."""
     path = b"/" + step.path + b"/"
     return 0 if b"/objects/" in path else 2 if b"/refs/" in path or path.endswith(b"HEAD/") else 1
+
+
+@contextmanager
+def _syncing_meanwhile(tree: Tree) -> Iterator[None]:
+    """So that the disk works while we do, and the sync that counts has little left."""
+    is_done = threading.Event()
+
+    def sync() -> None:
+        while not is_done.wait(_SYNC_SECONDS):
+            tree.sync()
+
+    with ThreadPoolExecutor(1) as thread:
+        syncing = thread.submit(sync)
+        try:
+            yield
+        finally:
+            is_done.set()
+    syncing.result()  # the kernel reports a failed write only once
 
 
 class Transition:
@@ -71,8 +93,10 @@ class Transition:
         return prepared
 
     def _write_file(self, path: bytes, entry: Entry, temporary: bytes) -> None:
-        blocks = self._staging.store.blocks(path, entry)
-        if write.create(self._tree, temporary, entry, blocks) != entry.content:
+        if (
+            write.create(self._tree, temporary, entry, self._staging.store.data, path)
+            != entry.content
+        ):
             raise ShadowError(f"the stored copy of {quote(path)} is damaged")
 
     def _keep_up(self, number: int) -> None:
@@ -81,7 +105,8 @@ class Transition:
             self._staging.recorder.host_watcher.peek()
 
     def perform(self, progress: Progress) -> None:
-        prepared = self._prepare(progress)
+        with _syncing_meanwhile(self._tree):
+            prepared = self._prepare(progress)
         self._tree.sync()
 
         for step in reversed(self._steps):
@@ -148,7 +173,7 @@ class Transition:
             was_removed = found is None and _is_in_the_way(step)
             has_parent = is_directory(host.entry(next(ancestors(step.path), ROOT)))
             if has_parent and (was_removed or (found and is_ours(step))):
-                source = self._staging.store.blocks
+                source = self._staging.store.data
                 write.replace(self._tree, step.path, before, source, lambda: True)
         self._tree.sync()
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -20,8 +21,10 @@ Described = dict[str, Any]
 
 def describe(staging: Staging, changes: list[Change]) -> list[Described]:
     for change in changes:
-        staging.upper.learn_if_binary(change.path, change.staged)
-        staging.host.learn_if_binary(change.path, change.host)
+        if change.staged and change.staged.binary is None:
+            staging.upper.learn_if_binary(change.path, change.staged)
+        if change.host and change.host.binary is None:
+            staging.host.learn_if_binary(change.path, change.host)
     return describe_quickly(staging, changes)
 
 
@@ -63,7 +66,7 @@ def describe_quickly(staging: Staging, changes: list[Change]) -> list[Described]
         if change.repository is not None and (own := events.pop(change.repository, None)):
             item["events"] = own
         described.append(item)
-    return sorted(described, key=lambda item: item["path"])
+    return sorted(described, key=itemgetter("path"))
 
 
 def _describe(staging: Staging, change: Change, rules: IgnoreRules) -> Described:
@@ -78,8 +81,9 @@ def _describe(staging: Staging, change: Change, rules: IgnoreRules) -> Described
     if change.conflict:
         flags.append("conflict")
     # Moving a file among the build output must not fold it away.
-    if change.repository is None and not change.partner:
-        flags += ["ignored"] * rules.ignores(path, entry, is_new=host is None)
+    is_foldable = change.repository is None and not change.partner
+    if is_foldable and rules.ignores(path, entry, is_new=host is None):
+        flags.append("ignored")
     if entry.binary or (host and host.binary):
         flags.append("binary")
     if change.repository is not None:

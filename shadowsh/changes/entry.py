@@ -31,6 +31,16 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         """Differs after any change to the entry."""
         return self.mode, self.size, self.mtime, self.ctime, self.inode
 
+    def is_stamped(self, status: os.stat_result) -> bool:
+        """Whether that has the same stamp. A scan asks this of every file, so it builds none."""
+        return (
+            self.ctime == status.st_ctime_ns
+            and self.inode == status.st_ino
+            and self.size == status.st_size
+            and self.mode == status.st_mode
+            and (self.mtime == status.st_mtime_ns or self.mtime == _LATEST)
+        )
+
     @property
     def permissions(self) -> int:
         return stat.S_IMODE(self.mode)

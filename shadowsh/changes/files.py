@@ -4,8 +4,8 @@ import fcntl
 import os
 import signal
 import stat
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from shadowsh.changes import content
 from shadowsh.changes.entry import Entry, is_file, known_equal
@@ -44,15 +44,15 @@ class Files:
         """Give a file's entry its digest, if the file is still that one."""
         if entry.content:
             return
-        with suppress(OSError), closing(self.tree.open_regular(path)) as opened:
-            if Entry.of(os.fstat(opened)).stamp == entry.stamp:
-                found = content.digest(content.read_blocks(opened, entry.size), entry.size)
-                if Entry.of(os.fstat(opened)).stamp == entry.stamp:
+        with suppress(OSError), closing(self.tree.open_listed(path)[0]) as opened:
+            if entry.is_stamped(os.fstat(opened)):
+                found = content.digest(opened, entry.size)
+                if entry.is_stamped(os.fstat(opened)):
                     entry.content = found
 
-    def blocks(self, path: bytes, entry: Entry) -> Iterator[content.Block]:
-        with closing(self.tree.open_regular(path)) as opened:
-            yield from content.read_blocks(opened, entry.size)
+    def data(self, path: bytes, _entry: Entry) -> AbstractContextManager[content.Data]:
+        text = self.stand_in(path)
+        return closing(self.tree.open_listed(path)[0]) if text is None else nullcontext(text)
 
     def is_open_for_writing(self, path: bytes) -> bool:
         """By anyone. The kernel grants no read lease on such a file."""
@@ -64,9 +64,11 @@ class Files:
             return isinstance(error, BlockingIOError)
         return False
 
-    def learn_if_binary(self, path: bytes, entry: Entry | None) -> None:
-        if entry and entry.binary is None and is_file(entry) and entry.size:
-            entry.binary = content.is_binary(self.tree.read(path, content.BINARY_PROBE) or b"")
+    def learn_if_binary(self, path: bytes, entry: Entry) -> None:
+        if is_file(entry) and entry.size:
+            entry.binary = False
+            with suppress(OSError), closing(self.tree.open_listed(path)[0]) as opened:
+                entry.binary = content.is_binary(os.read(opened, content.BINARY_PROBE))
 
 
 def equal(path: bytes, one: tuple[Files, Entry | None], other: tuple[Files, Entry | None]) -> bool:

@@ -18,6 +18,8 @@ class GitPlaces:
 
     def around(self, directory: bytes) -> tuple[bytes, ...]:
         """Those at or above, outermost first. A submodule's and a worktree's lie in another."""
+        if directory in self._known:
+            return self._known[directory]
         unknown = []
         while directory not in self._known:
             unknown.append(directory)

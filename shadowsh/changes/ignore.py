@@ -57,6 +57,8 @@ class IgnoreRules:
         return [(directory, _compile(text))] if text else []
 
     def _rules_inside(self, directory: bytes) -> Rules | None:
+        if directory in self._inside:
+            return self._inside[directory]
         unknown = []
         while directory not in self._inside:
             unknown.append(directory)

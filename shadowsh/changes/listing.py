@@ -27,11 +27,7 @@ class Change(msgspec.Struct, gc=False):
 
     @property
     def kind(self) -> str:
-        return kind_of(self.host, self.staged)
-
-
-def kind_of(before: Entry | None, after: Entry | None) -> str:
-    return "added" if before is None else "deleted" if after is None else "modified"
+        return "added" if self.host is None else "deleted" if self.staged is None else "modified"
 
 
 def is_unedited(staging: Staging, path: bytes, then: Entry | None, now: Entry | None) -> bool:
@@ -82,7 +78,7 @@ def _with_directory_rules(staging: Staging, changes: list[Change]) -> list[Chang
     going = {change.path for change in changes if change.staged is None}
     kept = []
     for change in reversed(changes):
-        if is_directory(change.host) and not is_directory(change.staged):
+        if change.host and is_directory(change.host) and not is_directory(change.staged):
             held = (change.path + b"/" + name for name in staging.host.tree.names(change.path))
             if not going.issuperset(held):
                 going.discard(change.path)

@@ -110,7 +110,7 @@ class MaskedFiles(Files):
                 redacted = redact.redact_whole(path, b"")._replace(hidden=[])
             if redacted.text == data:
                 return None
-            digest = content.digest(content.split_blocks(redacted.text), len(redacted.text))
+            digest = content.digest(redacted.text, len(redacted.text))
             mask = Mask(entry.stamp, kind, redacted, digest)
         return mask if kind == "git" or not self.is_tracked(path) else None
 
@@ -132,10 +132,6 @@ class MaskedFiles(Files):
     def stand_in(self, path: bytes) -> bytes | None:
         mask = self.masks.get(path)
         return mask.redacted.text if mask else None
-
-    def blocks(self, path: bytes, entry: Entry) -> Iterator[content.Block]:
-        text = self.stand_in(path)
-        return super().blocks(path, entry) if text is None else content.split_blocks(text)
 
     def affected_by(self, changed: Iterable[bytes], *, is_everything: bool = False) -> set[bytes]:
         """The paths that may need a mask, or lose one, after the project changed at these."""

@@ -15,7 +15,7 @@ from shadowsh.changes.entry import Entry, is_directory, is_file
 from shadowsh.changes.files import Files
 from shadowsh.changes.listing import Change
 from shadowsh.changes.staging import Staging
-from shadowsh.linux.tree import split
+from shadowsh.linux.tree import closing, split
 from shadowsh.quoting import counted, quote
 
 LARGEST = 32 << 20
@@ -53,8 +53,9 @@ def _read(files: Files, path: bytes, entry: Entry | None) -> bytes:
         return entry.content if entry else b""
     if (text := files.stand_in(path)) is not None:
         return text
-    with open(files.tree.open_regular(path), "rb") as file:
-        return file.read(LARGEST)
+    opened, status = files.tree.open_listed(path)
+    with closing(opened):
+        return os.read(opened, min(status.st_size, LARGEST))
 
 
 def _notes(change: Change, has_changes_below: bool) -> Iterator[str]:

@@ -65,8 +65,7 @@ class Recorder:
         rows, paths, unchanged = self._ledger.rows, {ROOT}, []
         for path, now in self.upper_watcher.scan():
             then = (row := rows.get(path)) and row.staged
-            stamp = now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino
-            if then and then.stamp == stamp and stat.S_ISREG(then.mode):
+            if then and then.is_stamped(now) and stat.S_ISREG(then.mode):
                 unchanged.append(path)
             elif not self._is_excluded(path):
                 paths.add(path)

@@ -141,7 +141,7 @@ class Refresher:
                 if merged is None:
                     continue
                 if not known_equal(merged, row.staged):
-                    written = self.repairer.put(path, merged, self._store.blocks, in_place=False)
+                    written = self.repairer.put(path, merged, self._store.data, in_place=False)
                     if written is None:
                         continue
                 self._ledger.put(path, Row(host, merged, changed=True, covers=True))

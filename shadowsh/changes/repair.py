@@ -95,7 +95,7 @@ class Repairer:
                     raise OSError(errno.ESTALE, "held by a process")
             else:
                 in_place = path in self._in_place
-                written = self.put(path, copy, self._host.blocks, in_place=in_place)
+                written = self.put(path, copy, self._host.data, in_place=in_place)
                 if written is None:
                     return self._give_way(path)
                 host.content = written

@@ -2,8 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from shadowsh.changes import content
 from shadowsh.changes.entry import Entry, is_file
@@ -50,18 +49,17 @@ class Store:
         return self._database.execute(query, (entry.content,)).fetchone() is not None
 
     def put(self, data: bytes) -> bytes:
-        blocks = content.split_blocks(data)
         if len(data) > _LARGEST_ROW:
-            return self._put_large(blocks, len(data))
-        digest = content.digest(blocks, len(data))
+            return self._put_large(data, len(data))
+        digest = content.digest(data, len(data))
         self._database.execute("INSERT OR IGNORE INTO contents VALUES (?, ?)", (digest, data))
         return digest
 
-    def _put_large(self, blocks: Iterator[content.Block], size: int) -> bytes:
+    def _put_large(self, data: content.Data, size: int) -> bytes:
         incoming = f"{self._directory}/incoming"
         try:
-            with closing(os.open(incoming, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)) as copy:
-                digest = content.digest(blocks, size, copy_to=copy)
+            with closing(os.open(incoming, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600)) as copy:
+                digest = content.copy(data, size, copy)
                 if not os.path.exists(self._path(digest)):
                     os.fdatasync(copy)
                     os.rename(incoming, self._path(digest))
@@ -81,14 +79,15 @@ class Store:
             digest = self.put(text)
             is_same = digest == entry.content
             return entry if is_same else Entry(entry.mode, len(text), entry.mtime, 0, 0, digest)
-        with closing(files.tree.open_regular(path)) as opened:
-            found = Entry.of(os.fstat(opened))
+        opened, status = files.tree.open_listed(path)
+        with closing(opened):
+            found = Entry.of(status)
             if found.size > _LARGEST_ROW:
-                digest = self._put_large(content.read_blocks(opened, found.size), found.size)
+                digest = self._put_large(opened, found.size)
             else:
                 data = os.read(opened, found.size).ljust(found.size, b"\0")
                 digest, found.binary = self.put(data), content.is_binary(data)
-            if Entry.of(os.fstat(opened)).stamp != entry.stamp:
+            if not entry.is_stamped(os.fstat(opened)):
                 entry = found
         entry.content, entry.binary = digest, found.binary
         return entry
@@ -120,9 +119,7 @@ class Store:
             raise sqlite3.DatabaseError("a stored file is missing")
         return bytes(row[0])
 
-    def blocks(self, _path: bytes, entry: Entry) -> Iterator[content.Block]:
+    def data(self, _path: bytes, entry: Entry) -> AbstractContextManager[content.Data]:
         if entry.size <= _LARGEST_ROW:
-            yield from content.split_blocks(self.read(entry))
-            return
-        with closing(os.open(self._path(entry.content), os.O_RDONLY)) as opened:
-            yield from content.read_blocks(opened, entry.size)
+            return nullcontext(self.read(entry))
+        return closing(os.open(self._path(entry.content), os.O_RDONLY))

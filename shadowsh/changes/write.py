@@ -1,10 +1,10 @@
 """Making entries in a tree: in the project for an apply, and in the view for a repair."""
 
-import itertools
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 
 import msgspec
 
@@ -12,9 +12,10 @@ from shadowsh.changes import content
 from shadowsh.changes.entry import Entry, is_directory
 from shadowsh.linux.tree import Tree, closing, join, split
 
-Source = Callable[[bytes, Entry], Iterator[content.Block]]  # the bytes of an entry at a path
+Source = Callable[[bytes, Entry], AbstractContextManager[content.Data]]  # of an entry at a path
 
 TEMPORARY_PREFIX = b".shadowsh-writing-"
+_SAFE_AT_ONCE = 0o755  # the rest of a mode is given once the file is whole
 
 
 def with_current_times(entries: Sequence[Entry | None]) -> list[Entry | None]:
@@ -26,18 +27,23 @@ def with_current_times(entries: Sequence[Entry | None]) -> list[Entry | None]:
     return [entry and msgspec.structs.replace(entry, mtime=new[entry.mtime]) for entry in entries]
 
 
-def create(tree: Tree, path: bytes, entry: Entry, blocks: Iterator[content.Block]) -> bytes:
-    """Make anything but a directory at a free path. Returns its digest or target."""
+def create(tree: Tree, path: bytes, entry: Entry, source: Source, origin: bytes) -> bytes:
+    """Make anything but a directory at a free path, with the bytes that `source` has at `origin`.
+    Returns its digest or target."""
+    if stat.S_ISREG(entry.mode):
+        flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
+        with (
+            source(origin, entry) as data,
+            closing(tree.open(path, flags, entry.mode & _SAFE_AT_ONCE)) as file,
+        ):
+            digest = content.copy(data, entry.size, file)
+            if os.fstat(file).st_mode != entry.mode:
+                os.fchmod(file, entry.permissions)
+            os.utime(file, ns=(entry.mtime, entry.mtime))
+        return digest
     with tree.parent(path) as (directory, name):
         if stat.S_ISLNK(entry.mode):
             os.symlink(entry.content, name, dir_fd=directory)
-        elif stat.S_ISREG(entry.mode):
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            with closing(os.open(name, flags, 0o600, dir_fd=directory)) as file:
-                digest = content.digest(blocks, entry.size, copy_to=file)
-                os.fchmod(file, entry.permissions)
-                os.utime(file, ns=(entry.mtime, entry.mtime))
-            return digest
         else:
             os.mknod(name, entry.mode, dir_fd=directory)
             tree.set_mode(path, entry.permissions)
@@ -63,24 +69,24 @@ def rewrite(
     tree: Tree, path: bytes, entry: Entry, source: Source, is_safe: Callable[[], bool]
 ) -> bytes | None:
     """As `replace`, but into the very file that is there."""
-    blocks = source(path, entry)
-    first = list(itertools.islice(blocks, 1))  # a source that cannot be read spoils nothing
-    if not is_safe():
-        return None
-    with closing(tree.open(path, os.O_WRONLY | os.O_NONBLOCK)) as file:
-
-        def clearing_holes() -> Iterator[content.Block]:
-            end = 0
-            for offset, block in itertools.chain(first, blocks):
-                if offset > end:
-                    os.ftruncate(file, end)
-                end = offset + len(block)
-                yield offset, block
-            os.ftruncate(file, end)
-
-        digest = content.digest(clearing_holes(), entry.size, copy_to=file)
-        os.fchmod(file, entry.permissions)
+    with source(path, entry) as data:  # first, so that one that cannot be read spoils nothing
+        if not is_safe():
+            return None
+        with closing(tree.open(path, os.O_WRONLY | os.O_NONBLOCK)) as file:
+            blocks = _clearing_holes(file, content.blocks_of(data, entry.size))
+            digest = content.digest_blocks(blocks, entry.size, copy_to=file)
+            os.fchmod(file, entry.permissions)
     return digest
+
+
+def _clearing_holes(file: int, blocks: Iterable[content.Block]) -> Iterator[content.Block]:
+    end = 0
+    for offset, block in blocks:
+        if offset > end:
+            os.ftruncate(file, end)
+        end = offset + len(block)
+        yield offset, block
+    os.ftruncate(file, end)
 
 
 def replace(
@@ -95,7 +101,7 @@ def replace(
         return b""
     temporary = join(split(path)[0], TEMPORARY_PREFIX + os.urandom(6).hex().encode())
     try:
-        written = create(tree, temporary, entry, source(path, entry))
+        written = create(tree, temporary, entry, source, path)
         if not is_safe():
             return None
         try:

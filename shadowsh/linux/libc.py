@@ -6,6 +6,7 @@ import os
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 
+_OPENAT2 = ctypes.c_long(437)
 _IS_X86 = os.uname().machine == "x86_64"
 
 Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
@@ -22,6 +23,15 @@ def call(function: str, *arguments: Argument) -> int:
 
 def syscall(number: int, *arguments: Argument) -> int:
     return call("syscall", number, *arguments)
+
+
+def openat2(directory: int, path: bytes, how: bytes) -> int:
+    """Apart from `syscall`, since it is called for every file."""
+    opened: int = _libc.syscall(_OPENAT2, directory, path, how, ctypes.c_long(len(how)))
+    if opened < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code), path)
+    return opened
 
 
 def by_architecture(*, x86_64: int, aarch64: int) -> int:

@@ -9,13 +9,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from shadowsh.linux.libc import call, syscall
+from shadowsh.linux.libc import call, openat2
 
 ROOT = b"."
 GRAFT = b".."  # where a second directory can be joined on, since no entry has this name
 
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
-_OPENAT2 = 437
+_HOW = struct.Struct("3Q")
 _NO_SYMLINKS_AND_BENEATH = 0x04 | 0x08
 _PATH_MAX = 4095
 # What a lookup gives when the path is absent, leads through a file or a symlink, or is stale.
@@ -55,25 +55,27 @@ def tree_order(path: bytes) -> bytes:
     return b"" if path == ROOT else path.replace(b"/", b"\0")
 
 
-@contextmanager
-def closing(descriptor: int) -> Iterator[int]:
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+class closing:
+    """A descriptor, for a `with`. It is a class because a generator takes three times as long."""
+
+    __slots__ = ("_descriptor",)
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def __enter__(self) -> int:
+        return self._descriptor
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
 
 
-def open_beneath(directory: int, path: bytes, flags: int) -> int:
+def open_beneath(directory: int, path: bytes, flags: int, mode: int = 0) -> int:
     if len(path) > _PATH_MAX:
         cut = path.rindex(b"/", 0, _PATH_MAX)
         with closing(open_beneath(directory, path[:cut], os.O_PATH | os.O_DIRECTORY)) as nearer:
-            return open_beneath(nearer, path[cut + 1 :], flags)
-    how = struct.pack("3Q", flags | os.O_CLOEXEC, 0, _NO_SYMLINKS_AND_BENEATH)
-    try:
-        return syscall(_OPENAT2, directory, path, how, len(how))
-    except OSError as error:
-        error.filename = path
-        raise
+            return open_beneath(nearer, path[cut + 1 :], flags, mode)
+    return openat2(directory, path, _HOW.pack(flags | os.O_CLOEXEC, mode, _NO_SYMLINKS_AND_BENEATH))
 
 
 def remove_tree(path: str) -> None:
@@ -108,10 +110,10 @@ class Tree:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def open(self, path: bytes, flags: int) -> int:
+    def open(self, path: bytes, flags: int, mode: int = 0) -> int:
         if self._graft is not None and is_under(path, GRAFT):
-            return open_beneath(self._graft, path[len(GRAFT) + 1 :] or ROOT, flags)
-        return open_beneath(self.root, path, flags)
+            return open_beneath(self._graft, path[len(GRAFT) + 1 :] or ROOT, flags, mode)
+        return open_beneath(self.root, path, flags, mode)
 
     def try_open(self, path: bytes, flags: int) -> int | None:
         try:
@@ -131,6 +133,18 @@ class Tree:
             except OSError as error:
                 error.filename = path
                 raise
+
+    def open_listed(self, path: bytes) -> tuple[int, os.stat_result]:
+        """As `open_regular`, with its status, for what was a regular file a moment ago. It saves
+        a lookup, but may open a FIFO that has taken its place, and close it again."""
+        try:
+            opened = self.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        except OSError:
+            opened = self.open_regular(path)  # which waits for a lease, or says why not
+        if stat.S_ISREG((status := os.fstat(opened)).st_mode):
+            return opened, status
+        os.close(opened)
+        raise FileNotFoundError(errno.ENOENT, "no longer a regular file", path)
 
     def read(self, path: bytes, limit: int) -> bytes | None:
         """The start of a regular file, or None if there is none that we can read."""

@@ -160,6 +160,9 @@ class Verbs:
         selection = self._selection(paths, shown, is_exact=parts is not None)
         planned = plan.plan_apply(staging, selection, include_sensitive=include_sensitive)
         blocking = [] if force else planned.conflicts
+        is_due = bool(planned.changes) and not (preview or blocking)
+        # First, since it reads each file, and so finds which are binary.
+        steps = apply.capture_steps(staging, planned, exactly=bool(shown)) if is_due else []
         reply: Reply = {
             "applied": [] if blocking else describe.describe(staging, planned.changes),
             "held": describe.describe(staging, planned.held + planned.moved),
@@ -167,8 +170,7 @@ class Verbs:
         }
         if preview:
             return reply | {"shown": self._snapshot()}
-        if planned.changes and not blocking:
-            steps = apply.capture_steps(staging, planned, exactly=bool(shown))
+        if is_due:
             self._commands.log_strays()
             apply.apply_steps(staging, steps, self._progress)
         return reply

@@ -42,7 +42,7 @@ class Workspace:
             recover_project(self.staging)
         self.staging.start()
         recover_view(self.staging)
-        self._may_be_interrupted = False
+        self._may_be_interrupted = self._is_far_behind = False
 
     @contextmanager
     def turn(self) -> Iterator[Staging]:
@@ -72,7 +72,7 @@ class Workspace:
     def record_before_exit(self) -> None:
         """The caller may edit a file as soon as the command has ended. By then its base should
         be known, or the edit cannot be merged. A large change is not waited for."""
-        if not self._lock.acquire(timeout=_PATIENCE_SECONDS):
+        if self._is_far_behind or not self._lock.acquire(timeout=_PATIENCE_SECONDS):
             return
         try:
             backlog = self.staging.recorder.upper_watcher.backlog()
@@ -102,12 +102,14 @@ class Workspace:
             spent = time.thread_time()
             try:
                 with explained("record changes"), self.turn() as staging:
+                    self._is_far_behind = recorder.upper_watcher.backlog() > _FEW_EVENTS
                     if is_in_use() or recorder.upper_watcher.peek():
                         staging.sync()
                     else:
                         recorder.host_watcher.peek()
             except ShadowError:
                 time.sleep(1)
+            self._is_far_behind = False
             time.sleep((time.thread_time() - spent) * _REST_FACTOR)
 
     def close(self, keep_days: float) -> dict[str, float]:

@@ -26,10 +26,13 @@ def trip():
                 os.kill(os.getpid(), signal.SIGKILL)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+import shadowsh.apply.transition
+shadowsh.apply.transition._SYNC_SECONDS = 1000  # so that the writes are the same each time
+
 def wired(function):
     return lambda *arguments, **options: trip() or function(*arguments, **options)
 
-for name in ("rename", "unlink", "rmdir", "mkdir", "chmod", "fchmod", "symlink", "pwrite"):
+for name in ("rename", "unlink", "rmdir", "mkdir", "chmod", "utime", "symlink", "pwrite"):
     setattr(os, name, wired(getattr(os, name)))
 Tree.sync, Staging.transaction = wired(Tree.sync), wired(Staging.transaction)
 """

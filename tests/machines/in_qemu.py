@@ -104,6 +104,27 @@ def test_a_project_on_9p_follows_edits_from_the_other_side(box):
         subprocess.run(["umount", "--lazy", *sides], check=True)
 
 
+@first_boot
+def test_copies_share_their_blocks_on_xfs(box):
+    image, disk = box.root / "image", box.root / "disk"
+    paste(f"truncate -s 400M {image}; mkfs.xfs -q {image}; mkdir {disk}")
+    paste(f"mount -o loop {image} {disk}; chown user: {disk}")
+    box.env |= {"XDG_STATE_HOME": f"{disk}/state", "SHADOWSH_BACKEND": "copy"}
+    script = """
+        mkdir project; cd project; head -c 200M /dev/urandom > big; sha256sum big > ../sum
+        cp --reflink=never big ../no-room && exit 1; rm ../no-room
+        trap 'shadow stop' EXIT
+        shadowsh -c 'echo more >> big; sha256sum big' > ../staged; sha256sum -c ../sum
+        shadow apply --all --yes; sha256sum -c ../staged
+        shadow apply --rollback; sha256sum -c ../sum
+    """
+    try:
+        box.execute("bash", "-ec", script, cwd=disk)
+    finally:
+        del box.env["XDG_STATE_HOME"]
+        paste(f"umount --lazy {disk}")
+
+
 @pytest.mark.skipif(HAS_LANDLOCK, reason="for the second boot")
 def test_landlock_that_is_not_enabled(box):
     check = diagnosis(box, "landlock")
