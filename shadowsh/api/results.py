@@ -19,6 +19,7 @@ Change = TypedDict(
         "flags": list[str],
         "from": NotRequired[str],
         "reason": NotRequired[str],
+        "caution": NotRequired[str],
     },
 )
 

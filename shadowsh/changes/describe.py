@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from shadowsh.changes.cautions import caution_for
 from shadowsh.changes.commandlog import Logged, combined
 from shadowsh.changes.gitplaces import inner_path
 from shadowsh.changes.gitstory import Sides, Story
@@ -78,6 +79,8 @@ def _describe(staging: Staging, change: Change, rules: IgnoreRules) -> Described
     if change.sensitive:
         flags.append("sensitive")
         item["reason"] = change.sensitive
+    elif caution := caution_for(staging.project, path, staged):
+        item["caution"] = caution
     if change.conflict:
         flags.append("conflict")
     # Moving a file among the build output must not fold it away.

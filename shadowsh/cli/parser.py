@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from shadowsh import __version__
 from shadowsh.errors import EXIT_USAGE, ShadowError
-from shadowsh.quoting import printable
+from shadowsh.quoting import printable, quote
 
 _LONGEST_TIMEOUT = 1e9
 
@@ -145,10 +145,21 @@ def verbs_of(parser: Parser) -> dict[str, Parser]:
     return action.choices
 
 
+def _refuse_verb(parser: Parser, word: str) -> NoReturn:
+    import difflib
+
+    near = difflib.get_close_matches(word[:100], verbs_of(parser), n=1)
+    hint = f"did you mean {near[0]}?" if near else "shadow --help"
+    raise ShadowError(f"there is no verb {quote(word[:100])}", hint, EXIT_USAGE)
+
+
 def parse(arguments: list[str]) -> argparse.Namespace:
     # What follows `--` is split off here: argparse's handling of it differs between versions.
     at = arguments.index("--") if "--" in arguments else len(arguments)
-    options, unknown = build_parser().parse_known_args(arguments[:at])
+    parser = build_parser()
+    if arguments and arguments[0][:1] != "-" and arguments[0] not in verbs_of(parser):
+        _refuse_verb(parser, arguments[0])
+    options, unknown = parser.parse_known_args(arguments[:at])
     rest = arguments[at + 1 :]
     if "command" in options:
         options.command += arguments[at:] if options.command else rest

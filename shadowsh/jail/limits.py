@@ -80,14 +80,20 @@ class Limits:
         """The limit, if the kernel will not hold the command to it: it exempts root."""
         return self._config.pids if not self._group and is_real_root() else None
 
-    def blocks(self) -> list[Block]:
+    def blocks(self, cell: Cell, keeper: int | None) -> list[Block]:
         group, found = self._group, []
         if group and self._memory and group.count("memory", "oom_kill"):
             why = f"the limit is {self._config.memory}"
             found.append(Block("memory", "more memory", why, "a higher --memory"))
-        if group and self._config.pids and group.count("pids", "max"):
-            found.append(too_many_processes(self._config.pids))
+        if (most := self._config.pids) and self._has_reached(most, cell, keeper):
+            found.append(too_many_processes(most))
         return found
+
+    def _has_reached(self, most: int, cell: Cell, keeper: int | None) -> bool:
+        if self._group:
+            return bool(self._group.count("pids", "max"))
+        # An rlimit keeps no count, so go by what is left. The keeper stands for the command.
+        return cell.measure(b"status", b"Threads").get(keeper or 0, 0) >= max(2, most)
 
 
 @cache

@@ -105,7 +105,7 @@ class Command:
     def _find_blocks(self, cell: Cell, entry: Logged, started: float) -> None:
         self._workspace.commands.claim(entry)
         line, masks = self._details.command or b"", self._workspace.staging.host.masks.copy()
-        found = self._limits.blocks()
+        found = self._limits.blocks(cell, entry.keeper)
         if self._has_timed_out and not self._request.timeout_ms:
             why = f"the limit is {self._terms.config.timeout:g} s"
             found.append(Block("time", "running longer", why, "a higher timeout in the config"))
@@ -113,7 +113,7 @@ class Command:
             found += hints.host_services(cell, started)
             if not self._is_agent and not self._terms.options.get("expose"):
                 masked = (path for path, mask in masks.items() if mask.kind != "git")
-                found += hints.hidden_paths(line, cell, masked)
+                found += hints.hidden_paths(line, self._request, cell, masked)
         found += hints.dropped_variables(line, self._callers_environment, self._request.environment)
         for block in found:
             self._workspace.commands.note(block, cell, entry.keeper or 0)

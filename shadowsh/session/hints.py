@@ -1,25 +1,32 @@
 """What a command's line gives away of the blocks that it meets."""
 
+import itertools
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 
 from shadowsh import places
 from shadowsh.blocks import Block
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.environment import lookup
-from shadowsh.jail.secrets import CREDENTIAL_PATHS, is_secret
+from shadowsh.jail.exposure import within_any
+from shadowsh.jail.policy import credentials, is_never_shown
+from shadowsh.jail.secrets import is_secret
 from shadowsh.net import addresses
 from shadowsh.net.interface import listening_ports
 from shadowsh.net.outbound import blocked
 from shadowsh.quoting import quote
+from shadowsh.session.request import Request
 
 _WORD = re.compile(rb"""[^\s'"`;&|<>()=]+""")
-_VARIABLE = re.compile(rb"\$\{?([A-Za-z_]\w*)")
+# As the shell spells one, or in capitals as any program does; but not where it is being set.
+_VARIABLE = re.compile(rb"(?:\$\{?|\b(?=[A-Z]))([A-Za-z_]\w*+)(?!=)")
 _RETRYING = (
     (re.compile(rb"\b(p?np[mx]|make)\b"), "registry.npmjs.org", b"npm_config_fetch_retries"),
     (re.compile(rb"\b(pip[x3]?|tox|nox|make)\b"), "pypi.org", b"PIP_RETRIES"),
 )
+_MOST_PATHS, _LONGEST_PATH = 50, 1024
 _LOOPBACK = addresses.parse("127.0.0.1")
 
 
@@ -58,17 +65,49 @@ def dropped_variables(command: bytes, before: bytes, after: bytes) -> Iterator[B
             )
 
 
-def hidden_paths(command: bytes, cell: Cell, masked: Iterable[bytes]) -> Iterator[Block]:
-    """Whether the host has a hidden path is not looked at, since that would tell."""
+def _named_paths(words: Iterable[bytes], cwd: bytes, home: str) -> Iterator[str]:
+    """Those that may lead out of the project. `home` is the real one."""
+    starts = ("~/", "$HOME/", "${HOME}/", f"{places.home()}/")
+    for word in map(os.fsdecode, words):
+        if start := next(filter(word.startswith, starts), None):
+            word = f"{home}/{word.removeprefix(start)}"
+        if word.startswith(("/", "../")) and len(word) < _LONGEST_PATH:
+            yield "/" + os.path.normpath(os.path.join(os.fsdecode(cwd), word)).lstrip("/")
+
+
+def _first_absent(cell: Cell, path: str) -> str | None:
+    """The outermost part of it that the jail lacks. None also if a symlink is on the way."""
+    reached = ""
+    for name in path.split("/")[1:]:
+        status = cell.status(os.fsencode(reached := f"{reached}/{name}"))
+        if status is None:
+            return reached
+        if not stat.S_ISDIR(status.st_mode):
+            break
+    return None
+
+
+def _why_hidden(cell: Cell, project: str, path: str) -> str | None:
+    """Nothing inside a hidden directory is looked at, nor any credential, since that would tell."""
+    if path == "/" or (absent := _first_absent(cell, path)) is None:
+        return None
+    if within_any(path, credentials()):
+        return "credentials are hidden"
+    real = os.path.realpath(absent)
+    if is_never_shown(os.path.realpath(path)) or within_any(real, (project, "/run")):
+        return None
+    return "outside the project" if os.access(absent, os.R_OK) else None
+
+
+def hidden_paths(
+    command: bytes, request: Request, cell: Cell, masked: Iterable[bytes]
+) -> Iterator[Block]:
     words = dict.fromkeys(_WORD.findall(command))
     for path in masked:
         if path in words or b"./" + path in words:
             yield Block("path", f"the values in {quote(path)}", "masked", f"--expose {quote(path)}")
-    home = places.home()
-    for word in map(os.fsdecode, words):
-        start = next((s for s in ("~/", "$HOME/", f"{home}/") if word.startswith(s)), None)
-        inner = word.removeprefix(start) if start else ""
-        is_listed = inner and any(places.is_within(inner, each) for each in CREDENTIAL_PATHS)
-        if is_listed and not cell.status(os.fsencode(os.path.normpath(f"{home}/{inner}"))):
-            shown = quote(f"~/{inner}")
-            yield Block("path", shown, "credentials are hidden", f"--expose {shown}")
+    home = os.path.realpath(places.home())
+    for named in itertools.islice(_named_paths(words, request.cwd, home), _MOST_PATHS):
+        if why := _why_hidden(cell, os.fsdecode(request.project), named):
+            shown = quote(f"~{named[len(home) :]}" if named.startswith(f"{home}/") else named)
+            yield Block("path", shown, why, f"--expose {shown}")

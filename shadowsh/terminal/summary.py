@@ -13,6 +13,7 @@ Change = dict[str, Any]  # as in `status --json`
 _COLOURS = {
     "conflict": style.MAGENTA,
     "sensitive": style.YELLOW,
+    "caution": style.YELLOW,
     "deleted": style.RED,
     "history": style.RED,
     "blocked": style.YELLOW,
@@ -53,7 +54,11 @@ def _line(change: Change) -> Line:
     if "sensitive" in change["flags"]:
         return Line("sensitive", text, f"{change['kind']}; it {change['reason']}")
     if "from" in change:
-        return Line("renamed", f"{quote(change['from'])} -> {text}")
+        text = f"{quote(change['from'])} -> {text}"
+    if "caution" in change and change["kind"] != "deleted":
+        return Line("caution", text, f"{change['kind']}; it {change['caution']}")
+    if "from" in change:
+        return Line("renamed", text)
     if "old_type" in change:
         note = f"{change['old_type']} -> {change['type']}"
     elif "mode" in change:
@@ -114,7 +119,7 @@ def lines_for(changes: list[Change], room: int | None = None) -> list[Line]:
         if not sort or (sort == "git" and change["path"] == change["repository"]):
             is_deletion = change["kind"] == "deleted"
             sort = "deleted" if is_deletion else sort or ("ignored" if "ignored" in flags else "")
-        sorts.setdefault(sort, []).append(change)
+        sorts.setdefault(sort or "caution" * ("caution" in change), []).append(change)
 
     tellers = {change["repository"]: change["events"] for change in changes if "events" in change}
     told = [
@@ -131,6 +136,7 @@ def lines_for(changes: list[Change], room: int | None = None) -> list[Line]:
         *_within(room, [*map(_line, of("sensitive"))], "sensitive", "path"),
         *_within(room, [line for line in told if line.label == "history"], "history", "warning"),
         *_within(room, [*_by_directory(of("deleted"))], "deleted", "path"),
+        *_within(room, [*map(_line, of("caution"))], "caution", "path"),
         *_within(room, [*(_by_directory(of("")) if room else map(_line, of("")))], "and", "change"),
         *_within(room, [line for line in told if line.label == "git"], "git", "event"),
         *_folded(

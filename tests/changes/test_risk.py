@@ -64,3 +64,22 @@ def test_a_config_that_could_run_or_send_something_is_dangerous(added):
     old = b'[remote "origin"]\n\turl = https://example.com/a\n'
     assert dangerous_difference(old, old + b"[user]\n\tname = a\n") is None
     assert dangerous_difference(old, old + added) is not None
+
+
+def test_ci_files_and_outward_links_are_pointed_out_and_not_held(box):
+    links = "ln -s /etc/passwd abs; ln -s ../../x d/up; ln -s ../in d/in; ln -s $PWD/d own"
+    links += "; ln -s . here; ln -s here/../x sly"
+    script = f"mkdir -p d .github/workflows; touch {{1..30}} .github/workflows/ci.yml; {links}"
+    summary = box.shadow("run", "--", "bash", "-c", script).stderr
+    cautions = {path: c["caution"] for path, c in box.changes().items() if "caution" in c}
+    assert cautions == {
+        ".github/workflows/ci.yml": "configures CI",
+        "abs": "points outside the project",
+        "d/up": "points outside the project",
+        "sly": "points outside the project",
+    }
+    assert [line.split()[:2] for line in summary.splitlines()[:4]] == [
+        ["caution", path] for path in cautions
+    ]
+    box.apply()
+    assert box.changes() == {}

@@ -58,3 +58,7 @@ def test_output_that_cannot_be_written_is_an_error(box):
     assert_cause_and_hint(box.host("shadow status > /dev/full", code=1), "No space left")
     script = "ulimit -f 1; shadow stop > /dev/null; shadowsh -c 'seq 9999' > ../out"
     assert box.host(script, code=None).returncode != 0
+
+
+def test_a_misspelled_verb_gets_the_nearest(box):
+    assert_cause_and_hint(box.shadow("statsu", code=2), "statsu", "did you mean status?")

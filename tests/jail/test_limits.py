@@ -64,6 +64,12 @@ def test_a_background_job_keeps_the_limit_on_processes(box):
     assert forks("--pids=10") < 30
 
 
+def test_a_fork_that_failed_at_the_limit_is_explained(box):
+    many = "for n in 1 2 3 4 5 6; do sleep 20 > /dev/null 2>&1 & done"
+    assert "--pids" in box.shadow("run", "--pids=4", "--", "sh", "-c", many, code=2).stderr
+    assert not box.shadow("run", "--pids=4", "--", "false", code=1).stderr
+
+
 def test_a_runaway_stops_at_the_default_cap_which_ulimit_does_not_show(box):
     assert box.execute(PYTHON, "-c", THREADS).stdout == "4999\n"
     assert 4000 < int(box.shadow("run", "--", PYTHON, "-c", THREADS).stdout) < 4096

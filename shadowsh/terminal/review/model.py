@@ -52,6 +52,10 @@ class Item:
         return str(self.changes[0].get("reason", ""))
 
     @property
+    def caution(self) -> str:
+        return "" if self.group else str(self.changes[0].get("caution", ""))
+
+    @property
     def verdict(self) -> Verdict:
         verdicts = {hunk.verdict for hunk in self.hunks}
         if len(verdicts) == 1:
@@ -110,11 +114,16 @@ def _decoded(text: str | None) -> bytes | None:
 
 def _urgency(item: Item) -> tuple[bool, ...]:
     is_deletion = item.changes[0]["kind"] == "deleted"
-    return not item.is_conflict, not item.reason, bool(item.group), not is_deletion
+    return (
+        not item.is_conflict,
+        not item.reason,
+        bool(item.group),
+        not (is_deletion or item.caution),
+    )
 
 
 def items_for(changes: list[Change]) -> list[Item]:
-    """Conflicts, sensitive changes and deletions first."""
+    """Conflicts, sensitive changes, deletions and cautions first."""
     ends = (change[end] for change in changes for end in ("path", "from") if end in change)
     parents = {path.rpartition("/")[0] for path in ends}
     items: dict[tuple[str, str], Item] = {}

@@ -201,7 +201,10 @@ class ReviewScreen:
     def _warnings(self) -> list[str]:
         item = self._item
         conflict = "conflict: changed in the project too; [m]ine, [t]heirs or [e]dit"
-        return [conflict] * item.is_conflict + [f"sensitive: it {item.reason}"] * bool(item.reason)
+        reasons = {"sensitive": item.reason, "caution": item.caution}
+        return [conflict] * item.is_conflict + [
+            f"{n}: it {why}" for n, why in reasons.items() if why
+        ]
 
     def _list_row(self, at: int, width: int) -> Fragments:
         if at >= len(self._items):
