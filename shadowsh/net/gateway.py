@@ -145,10 +145,15 @@ class Gateway:
                     self._start(self._resolve, packet, asker, self._last_asker)
                 if self._notifications in ready:
                     call = seccomp.receive(self._notifications)
-                    error = self._takes(call)
-                    error = self._prepare(call) if error is None else error
-                    seccomp.answer(self._notifications, call, error)
+                    seccomp.answer(self._notifications, call, self._answer_for(call))
             self._close_unused_listeners()
+
+    def _answer_for(self, call: seccomp.Notification) -> int:
+        try:
+            error = self._takes(call)
+            return self._prepare(call) if error is None else error
+        except OSError as failure:  # unanswered, the caller would wait for ever
+            return failure.errno or errno.EIO
 
     def _host_of(self, address: Address) -> str | Address | None:
         return self._stand_ins.name_of(address) if address in addresses.STAND_INS else address

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from shadowsh.linux import cgroups
@@ -113,6 +115,18 @@ def test_an_allocation_that_would_fill_the_disk_fails(box):
     result = box.execute("unshare", "-rm", "sh", "-c", script, env={"XDG_STATE_HOME": str(disk)})
     assert result.stdout.split() == ["0", "1", "0", "0", "0"]
     assert result.stderr.count("min_free_disk") == 1
+
+
+def test_an_allocation_that_cannot_be_judged_fails_instead_of_waiting(box):
+    script = "echo ready; read; timeout -s KILL 10 fallocate -l 1M f; echo $?; read"
+    with box.started(box.scripts / "shadowsh", "-c", script, stdin=subprocess.PIPE) as shell:
+        assert shell.stdout.readline() == "ready\n"
+        moved = box.state.rename(box.root / "moved")
+        print(file=shell.stdin, flush=True)
+        status = shell.stdout.readline()
+        moved.rename(box.state)
+        shell.communicate("\n")
+    assert status == "1\n"
 
 
 def test_the_configured_timeout_reaches_the_shell(box):
