@@ -103,9 +103,17 @@ class Repairer:
             return False
         except OSError:
             self.failed.add(path)
+            if self._has_lost_its_copy(path):
+                done[path] = None
             return False
         done[path] = host
         return True
+
+    def _has_lost_its_copy(self, path: bytes) -> bool:
+        """Whether we removed the view's own entry, and one that the host has just made shows
+        through. Unless that is noted, it passes for a deletion by the jail."""
+        row = self._ledger.rows.get(path)
+        return bool(row and row.staged and self._view.entry(path) and not self._upper.entry(path))
 
     def _is_as_recorded(self, path: bytes) -> bool:
         row, upper = self._ledger.rows.get(path), self._upper.entry(path)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import PYTHON, snapshot
+from support import PYTHON, snapshot, wait_until
 
 WATCHER = """
 import os, select
@@ -210,3 +210,20 @@ def test_make_rebuilds_exactly_what_it_should(box):
     box.jail("sleep 0.02; echo 4 > a.c; make")
     box.apply()
     assert built(box.host) == []
+
+
+def test_a_file_that_comes_back_while_the_view_drops_it_is_not_staged(box):
+    box.write({"file": "old"})
+    slow_removal = "strace -f -o /dev/null -P file -e inject=unlinkat:delay_exit=1000000"
+    script = "touch file; echo; sleep 100"
+    with box.started(*slow_removal.split(), "shadowsh", "-c", script) as process:
+        process.stdout.readline()
+        assert box.kinds() == {}
+        (copy,) = box.state.glob("sessions/*/*/*/file")
+        (box.project / "file").unlink()
+        wait_until(lambda: not copy.exists())
+        box.write({"file": "new"})
+        assert box.kinds() == {}
+        assert box.jail("cat file").stdout == "new"
+        assert [entry for entry in box.log() if entry["changes"]] == []
+        box.shadow("stop")
