@@ -160,6 +160,12 @@ class Cell:
     def has_processes(self, under: int = _INIT_PID) -> bool:
         return bool(self._signal_all(under, 0))
 
+    def has_jobs(self) -> bool:
+        """As `has_processes`, but a keeper with nothing left to keep is none."""
+        with self._lock:
+            families = {} if self._is_closed else processes.families(self._proc, _INIT_PID)
+        return any(len(family) > 1 for family in families.values())
+
     def has_file_watchers(self) -> bool:
         with self._lock:
             found = [] if self._is_closed else processes.descendants(self._proc, _INIT_PID)

@@ -49,6 +49,7 @@ class Skeleton:
 
         self._lock = threading.Lock()
         self._borrowed: Counter[Place] = Counter()
+        self._points: list[Place] = []
         # What backs each mount point, if it is ours to write. The view never is.
         self._backing: dict[bytes, Tree | None] = {ROOT: Tree(storage.root)}
         self._backing |= dict.fromkeys(map(_relative, _KERNEL_MOUNT_POINTS))
@@ -95,7 +96,12 @@ class Skeleton:
                 _make_point(*place, is_directory=True)
         for mount in self._policy.mounts:
             if place := self._locate(mount.target):
-                _make_point(*place, is_directory=os.path.isdir(mount.source))
+                made = _make_point(*place, is_directory=os.path.isdir(mount.source))
+                self._points += [(place[0], each) for each in made]
+
+    def remove_mount_points(self) -> None:
+        """Once every cell has ended. Under other settings, they would pass for empty files."""
+        self.give_back(self._points)
 
     def borrow_point(self, path: str, *, is_directory: bool) -> list[Place]:
         """A mount point for one cell. Other cells see it too, so `give_back` what is returned."""

@@ -2,6 +2,7 @@
 
 import array
 import os
+import select
 import socket
 import struct
 from collections.abc import Sequence
@@ -55,6 +56,15 @@ def peer_of(channel: socket.socket) -> tuple[int, int]:
         "iII", channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     )
     return pid, uid
+
+
+def has_hung_up(channel: socket.socket) -> bool:
+    """Whether either end is closed."""
+    if (descriptor := channel.fileno()) < 0:
+        return True
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLHUP)
+    return bool(waiting.poll(0))
 
 
 def send(

@@ -202,6 +202,9 @@ class Cells:
     def has_processes(self) -> bool:
         return any(cell.has_processes() for cell in self.all())
 
+    def has_jobs(self) -> bool:
+        return any(cell.has_jobs() for cell in self.all())
+
     def has_file_watchers(self) -> bool:
         return any(cell.has_file_watchers() for cell in self.all())
 
@@ -213,3 +216,5 @@ class Cells:
             cell.close()
             if self._site:
                 self._site.release(cell)
+        if self._site:
+            self._site.skeleton.remove_mount_points()

@@ -78,7 +78,8 @@ class Supervisor:
         self._workspace.staging.has_listeners = self._cells.has_file_watchers
 
         self._lock = threading.Lock()
-        self._clients, self._workers = 0, 1
+        self._clients: set[socket.socket] = set()
+        self._workers = 1
         self._last_active = time.monotonic()
         self._is_stopping = False
         self._wake = os.eventfd(0)
@@ -108,7 +109,7 @@ class Supervisor:
             left = self._last_active + self._live.config.idle_minutes * 60 - time.monotonic()
             if left > 0:
                 waiting.poll(min(left, 86400) * 1000)
-            elif not self._stop_if_idle(besides=0):
+            elif not self._stop_if_idle():
                 self._last_active = time.monotonic()
         self._shut_down()
 
@@ -124,14 +125,14 @@ class Supervisor:
                 if self._is_stopping:
                     client.close()
                     return
-                self._clients += 1
-                if self._clients >= self._workers:
+                self._clients.add(client)
+                if len(self._clients) >= self._workers:
                     with suppress(RuntimeError):  # out of threads, so the next client waits
                         in_background(self._work)
                         self._workers += 1
             self._attend(client)
             with self._lock:
-                if self._workers > self._clients + _SPARE_WORKERS:
+                if self._workers > len(self._clients) + _SPARE_WORKERS:
                     self._workers -= 1
                     return
 
@@ -139,12 +140,27 @@ class Supervisor:
         self._is_stopping = True
         os.eventfd_write(self._wake, 1)
 
-    def _stop_if_idle(self, besides: int) -> bool:
+    def _stop_if_idle(self) -> bool:
         with self._lock:
-            if self._clients > besides or self._cells.has_processes():
+            if self._clients or self._cells.has_processes():
                 return False
             self._ask_to_stop()
             return True
+
+    def _make_way(self) -> bool:
+        """Stop, if only the client that asks is being served. The thread and the keeper of the
+        last command outlive its client a little, and must not count."""
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        while time.monotonic() < deadline:
+            with self._lock:
+                waiting = [client for client in self._clients if not frames.has_hung_up(client)]
+                if len(waiting) > 1 or self._cells.has_jobs():
+                    return False
+                if not self._cells.has_processes():
+                    self._ask_to_stop()
+                    return True
+            time.sleep(0.005)
+        return False
 
     def _shut_down(self) -> None:
         interrupt(self._listener)
@@ -173,11 +189,11 @@ class Supervisor:
             client.close()
             self._workspace.settle()
             with self._lock:
-                self._clients -= 1
+                self._clients.remove(client)
                 self._last_active = time.monotonic()
             # One that was started only to look at the changes has nothing to stay for.
             if frame and not self._cells.has_started:
-                self._stop_if_idle(besides=0)
+                self._stop_if_idle()
 
     def _dispatch(self, client: socket.socket, frame: frames.Frame) -> None:
         if frame.kind == Kind.STOP:
@@ -214,7 +230,7 @@ class Supervisor:
             why = "the project, or a hidden path in it, was replaced while the session ran"
         else:
             return not self._is_stopping
-        if self._stop_if_idle(besides=1):
+        if self._make_way():
             return False
         raise ShadowError(why, "shadow stop")
 
@@ -224,7 +240,7 @@ class Supervisor:
         then, now = self._config, self._live.config
         if now is then or _fixed_part(now) == _fixed_part(then):
             return True
-        if self._stop_if_idle(besides=1):
+        if self._make_way():
             return False
         is_tighter = set(then.expose) - set(now.expose) or set(now.mask) - set(then.mask)
         if is_tighter or set(then.publish) - set(now.publish):

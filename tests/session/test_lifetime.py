@@ -194,3 +194,11 @@ s.send(sys.stdin.buffer.read())"
         subprocess.run([PYTHON, "-c", script], input=garbage, cwd=session["directory"], check=True)
     box.jail("true")
     assert box.session["pid"] == session["pid"]
+
+
+def test_a_command_that_has_just_ended_does_not_hold_back_new_settings(box):
+    (note := box.home / "note").write_text("seen")
+    for turn, is_exposed in enumerate([True, False, True]):
+        box.jail(f"mkdir {turn}; cd {turn}; seq 3000 | xargs touch")  # recorded after it exits
+        box.configure(f'expose = ["{note}"]' * is_exposed)
+        box.jail(f"test -e {note}", code=0 if is_exposed else 1)
