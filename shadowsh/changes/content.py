@@ -20,14 +20,16 @@ def _has_data(block: bytes) -> bool:
 
 
 def _read_blocks(descriptor: int, size: int) -> Iterator[Block]:
-    """The blocks of the first `size` bytes that are not all zero."""
+    """The blocks of the first `size` bytes that are not all zero. If the file has shrunk, zeros
+    make up the rest, as they do in a copy; else the copy would not have the digest given for it."""
     offset = 0
     while offset < size:
-        block = os.pread(descriptor, min(BLOCK, size - offset), offset)
+        wanted = min(BLOCK, size - offset)
+        block = os.pread(descriptor, wanted, offset)
         if not block:
             return
         if _has_data(block):
-            yield offset, block
+            yield offset, block.ljust(wanted, b"\0")
             offset += BLOCK
             continue
         try:

@@ -227,3 +227,14 @@ def test_a_file_that_comes_back_while_the_view_drops_it_is_not_staged(box):
         assert box.jail("cat file").stdout == "new"
         assert [entry for entry in box.log() if entry["changes"]] == []
         box.shadow("stop")
+
+
+def test_a_file_that_the_host_keeps_rewriting_is_not_staged(box):
+    box.write({"file": "old"})
+    with box.started("shadowsh", "-c", "touch file; echo; sleep 100") as process:
+        process.stdout.readline()
+        assert box.kinds() == {}
+        for _ in range(5):
+            box.host("for _ in $(seq 2000); do echo more >> file; echo > file; done")
+            assert box.kinds() == {}
+            assert box.view() == snapshot(box.project)
