@@ -124,13 +124,16 @@ class Cell:
         tables = (self._proc.read(b"1/net/" + name, 1 << 24) for name in (b"tcp", b"tcp6"))
         return listening_ports(b"".join(filter(None, tables)))
 
+    def _families(self) -> dict[int, list[int]]:
+        """Each keeper, with itself and all that is under it. The caller holds the lock."""
+        return {} if self._is_closed else processes.families(self._proc, _INIT_PID)
+
     def measure(self, file: bytes, name: bytes) -> dict[int, int]:
         """A field of /proc/PID/FILE, summed over each keeper and all that is under it."""
         with self._lock:
-            families = {} if self._is_closed else processes.families(self._proc, _INIT_PID)
             return {
                 keeper: sum(processes.field(self._proc, pid, file, name) for pid in family)
-                for keeper, family in families.items()
+                for keeper, family in self._families().items()
             }
 
     def new_keeper(self, entrance: int | None = None) -> socket.socket:
@@ -163,8 +166,7 @@ class Cell:
     def has_jobs(self) -> bool:
         """As `has_processes`, but a keeper with nothing left to keep is none."""
         with self._lock:
-            families = {} if self._is_closed else processes.families(self._proc, _INIT_PID)
-        return any(len(family) > 1 for family in families.values())
+            return any(len(family) > 1 for family in self._families().values())
 
     def has_file_watchers(self) -> bool:
         with self._lock:
