@@ -22,6 +22,7 @@ from shadowsh.linux import frames
 from shadowsh.quoting import name_some, quote
 from shadowsh.session import hints
 from shadowsh.session import request as requests
+from shadowsh.session.failures import send_failure
 from shadowsh.session.monitor import Monitor
 from shadowsh.session.plumbing import Plumbing
 from shadowsh.session.request import Request
@@ -31,6 +32,7 @@ from shadowsh.wire import Kind, exit_code_of
 
 _LARGEST_FROM_CELL = 64
 _LONGEST_POLL_MS = 2**31 - 1
+_WAKING_MS = 20
 _KILLED = int(signal.SIGKILL)  # as a wait status
 
 
@@ -126,10 +128,22 @@ class Command:
 
     def _take_leave(self, entry: Logged | None) -> None:
         """Until the client goes, it may be reading the terminal's last output."""
-        while frame := frames.receive(self._client, _LARGEST_FROM_CELL):
+        while frame := self._receive_after_exit():
             frame.close_descriptors()
             if frame.kind == Kind.CALL:
+                self._has_stopped = False
                 frames.send_long(self._client, Kind.REPLY, self._summary(entry))
+
+    def _receive_after_exit(self) -> frames.Frame | None:
+        """The client stops when the command does, which may then be woken from inside. One
+        SIGCONT is not enough, since the client may be only about to stop."""
+        waiting = select.poll()
+        waiting.register(self._client, select.POLLIN)
+        while self._has_stopped and not waiting.poll(_WAKING_MS):
+            with suppress(OSError):
+                if pid := frames.peer_of(self._client)[0]:
+                    os.kill(pid, signal.SIGCONT)
+        return frames.receive(self._client, _LARGEST_FROM_CELL)
 
     def _summary(self, entry: Logged | None) -> bytes:
         if entry is None or self._terms.config.quiet:
@@ -242,13 +256,9 @@ class Command:
                 return _KILLED
 
     def _report(self, status: int, lost_output: OSError | None) -> None:
-        if self._has_stopped:  # the client stopped with it, but it may have been woken from inside
-            with suppress(OSError):
-                if pid := frames.peer_of(self._client)[0]:
-                    os.kill(pid, signal.SIGCONT)
         if lost_output:
-            raise explain("write the command's output", lost_output)
-        if self._has_timed_out:
+            send_failure(self._client, explain("write the command's output", lost_output))
+        elif self._has_timed_out:
             self._call.tell(Kind.TIMED_OUT)
         else:
             self._call.tell(Kind.EXITED, status.to_bytes(4, "little"))

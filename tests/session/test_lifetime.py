@@ -124,10 +124,19 @@ def test_signals_reach_the_command(shared_box, wrapper, name):
         assert process.wait() == 42
 
 
+@pytest.mark.parametrize("wrapper", [["shadowsh"], ["shadow", "run", "--", "bash"]])
+def test_a_command_that_is_woken_and_ends_before_its_wrapper_stops_does_not_hang(box, wrapper):
+    box.jail("true")
+    slow_stop = "strace -o /dev/null -e inject=kill,tgkill:delay_enter=1000000"
+    script = "(until grep -q stopped /proc/$$/status; do :; done; sleep 0.2; kill -CONT $$) &"
+    result = box.execute(*slow_stop.split(), *wrapper, "-c", f"{script} kill -STOP $$; echo woken")
+    assert result.stdout == "woken\n"
+
+
 def test_a_timeout_sends_term_then_kill_to_all_that_was_started(box):
     seconds = unique_seconds()
     script = f"(trap '' TERM; setsid sleep {seconds} &); trap 'echo term' TERM; sleep 100 & wait"
-    result = box.shadow("run", "--timeout", "1", "--", "bash", "-c", script, code=124)
+    result = box.shadow("run", "--timeout", "3", "--", "bash", "-c", script, code=124)
     assert result.stdout == "term\n"
     assert not processes_with(seconds)
     box.shadow("run", "--timeout", "30", "--", "true")
@@ -145,9 +154,7 @@ def test_another_version_replaces_an_idle_supervisor_and_refuses_a_busy_one(box)
     first, current = supervisors(box), box.scripts
     box.use_altered_install({"__init__.py": "__version__ = '99'"})
     assert_cause_and_hint(box.shadow("run", "--", "true", code=125), "99", "shadow stop")
-    box.execute(
-        current / "shadowsh", "-c", "pkill sleep; while pgrep -x sleep; do :; done; sleep .1"
-    )
+    box.execute(current / "shadowsh", "-c", "while pkill -x sleep; do :; done")
     assert box.shadow("run", "--", "ls").stdout == "file\n"
     assert supervisors(box) != first
 
