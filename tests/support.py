@@ -88,7 +88,7 @@ def remove_tree(path):
     subprocess.run(["rm", "-rf", path], check=True)
 
 
-def wait_until(condition, seconds=20):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds * SLOWNESS
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -128,7 +128,7 @@ class Screen:
 
     def wait_for(self, pattern):
         """Until the regular expression matches the screen."""
-        deadline = time.monotonic() + 15
+        deadline = time.monotonic() + 60 * SLOWNESS
         while not (match := re.search(pattern, self.text)):
             assert time.monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
             with suppress(pexpect.TIMEOUT):
@@ -210,7 +210,7 @@ class Sandbox:
             cwd=self.project,
             env=self.env | (env or {}),
             dimensions=size,
-            timeout=30,
+            timeout=60 * SLOWNESS,
             **options,
         )
         child.delaybeforesend = None

@@ -15,6 +15,7 @@ from support import (
     assert_cause_and_hint,
     snapshot,
     unique_seconds,
+    wait_until,
     write_files,
 )
 
@@ -255,20 +256,21 @@ def test_the_agents_pids_are_not_those_of_any_command(agent):
 def test_its_own_timeout_ends_the_command_and_not_the_session(agent, number):
     seconds = unique_seconds()
     program = f"""
-        command = ["bash", "-c", "echo began; sleep {seconds} | cat"]
+        command = ["bash", "-c", "sh -c 'echo began; exec sleep {seconds}' | cat"]
         child = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
         child.stdout.readline()
         os.killpg(child.pid, {number:d})
         child.stdout.read()
-        print(child.wait(), sh("sleep 0.2; pgrep -xf 'sleep {seconds}' || echo gone"))
+        sh("while pgrep -xf 'sleep {seconds}'; do sleep 0.05; done")
+        print(child.wait(), sh("echo gone"))
     """
-    assert agent(program).stdout == f"-{number:d} gone\n"
+    assert agent(program, "--timeout=60").stdout == f"-{number:d} gone\n"
 
 
 def test_commands_share_the_sealed_cell_with_the_session(box, agent):
     seconds = unique_seconds()
     agent(f"sh('sleep {seconds} > /dev/null 2>&1 &')")
-    box.jail(f"pgrep -xf 'sleep {seconds}'")
+    wait_until(lambda: box.jail(f"pgrep -xf 'sleep {seconds}'", code=None).stdout)
 
 
 def test_the_log_tells_its_edits_from_its_commands(box, agent):

@@ -51,7 +51,7 @@ def test_failures_are_raised_as_subprocess_does(session):
         session.run(["false"], check=True)
     seconds = unique_seconds()
     with pytest.raises(subprocess.TimeoutExpired) as timeout:
-        session.run(f"echo so far; sleep {seconds}", shell=True, timeout=1, capture_output=True)
+        session.run(f"echo so far; sleep {seconds}", shell=True, timeout=3, capture_output=True)
     assert timeout.value.stdout == b"so far\n" and not processes_with(seconds)
     with pytest.raises(TypeError, match="capture"):
         session.run(["true"], capture=True)

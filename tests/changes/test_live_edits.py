@@ -49,7 +49,7 @@ def test_a_running_shell_sees_a_save_without_a_new_command(box):
         process.stdout.readline()
         box.shadow("status")
         box.host("echo new > next; mv next file")
-        assert process.wait(20) == 0
+        assert process.wait(60) == 0
 
 
 @pytest.mark.parametrize("script", ["touch d/staged", "touch d/old", "true"])

@@ -89,11 +89,11 @@ def test_a_timeout_ends_a_fork_bomb(box):
 def test_a_command_that_would_fill_the_disk_is_ended(box):
     (disk := box.root / "disk").mkdir()
     box.configure('min_free_disk = "100M"')
-    writer = "for n in {1..190}; do head -c 1M /dev/zero >> /tmp/f; sleep 0.01; done"
+    writer = "for size in 90M $(yes 1M | head -99); do head -c $size /dev/zero; sleep 0.1; done"
     script = f"""
         mount -t tmpfs -o size=200M none {disk}
         shadowsh -c 'sleep 100 > /dev/null 2>&1 &'
-        shadowsh -c '{writer}'; echo $?
+        shadowsh -c '{writer} > /tmp/f'; echo $?
         shadowsh -c 'du -m /tmp/f | cut -f1; rm /tmp/f; pgrep -c sleep'; shadow stop > /dev/null
     """
     result = box.execute("unshare", "-rm", "sh", "-c", script, env={"XDG_STATE_HOME": str(disk)})

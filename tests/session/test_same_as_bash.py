@@ -5,7 +5,10 @@ import pytest
 from support import PYTHON, SCRIPTS
 
 STATE = "grep -E '^(SigIgn|SigBlk|Umask|Cpus_allowed):' /proc/self/status"
+UNTIL_STOPPED = "until grep -q stopped /proc/$$/status; do :; done"
+TRAPPING = 'trap "exit 9" TERM; sh -c "echo >&3; exec sleep 200" & wait'
 
+# Each must give one result under bash, however its processes are scheduled.
 INVOCATIONS = [
     # Arguments
     "$SH -c 'echo hello'",
@@ -61,7 +64,7 @@ INVOCATIONS = [
     "$SH -c 'echo x' > /dev/full",
     "$SH -c 'echo x' >&-",
     "$SH -c 'echo x >&2; echo $?' 2>&-",
-    "$SH -c '(sleep 0.2; echo late) & echo early' | cat",
+    "$SH -c 'echo early; (sleep 0.2; echo late) &' | cat",
     "$SH -c '(sleep 0.1; echo late) &' > $OUT; until [ -s $OUT ]; do sleep 0.1; done; cat $OUT",
     "$SH -c 'yes | head -1'",
     "$SH -c yes | head -1; echo ${PIPESTATUS[0]}",
@@ -80,8 +83,10 @@ INVOCATIONS = [
     "{ $SH -c 'kill -TERM $$'; } 2> /dev/null; echo $?",
     "{ $SH -c 'kill -SEGV $$'; } 2> /dev/null; echo $?",
     "$SH -c 'trap \"echo bye\" EXIT; exec false'",
-    "$SH -c '(sleep 0.2; kill -CONT $$) & kill -STOP $$; echo woken'",
-    "timeout 2 $SH -c 'trap \"echo caught; exit 9\" TERM; sleep 30 & wait'",
+    f"$SH -c '({UNTIL_STOPPED}; kill -CONT $$) & kill -STOP $$; echo woken'",
+    # An alarm is the end of timeout's time. It signals twice, so the trap may run twice.
+    f"mkfifo $OUT; timeout --preserve-status 100 $SH -c '{TRAPPING}' 3> $OUT &"
+    " read < $OUT; kill -ALRM $!; wait $!",
     # What a child inherits
     f'$SH -c "{STATE}"',
     f"umask 027; trap '' INT HUP PIPE; $SH -c \"{STATE}\"",

@@ -118,8 +118,12 @@ def test_the_setting_can_leave_the_question_to_the_exit(box):
 
 def test_typeahead_never_answers_and_is_not_lost(box):
     with shell(box) as screen:
-        screen.press("echo go$?; sleep 0.5; touch file\r", "go0")
-        screen.press("a", QUESTION)
+        screen.press(
+            "echo go$?; until test -e /tmp/go; do sleep 0.05; done; touch file\r", "go0\\Z"
+        )
+        screen.press("a", r"go0\na")
+        box.jail("touch /tmp/go")
+        screen.wait_for(QUESTION)
         screen.press("\r", r"mine> a\Z")
         screen.press("lias | wc -l\r", r"\n1\n" + prompt(1))
         screen.press("touch other\r", QUESTION)
