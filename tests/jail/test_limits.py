@@ -102,6 +102,20 @@ def test_a_command_that_would_fill_the_disk_is_ended(box):
     assert "min_free_disk" in result.stderr
 
 
+@pytest.mark.parametrize("wrapper", ["shadowsh", "shadow run -- bash"])
+def test_output_that_does_not_fit_its_file_fails_the_command(box, wrapper):
+    """The command writes to a pipe, and so cannot know."""
+    (disk := box.root / "disk").mkdir()
+    script = f"""
+        mount -t tmpfs -o size=16k none {disk}
+        {wrapper} -c 'head -c 20k /dev/zero; touch made' > {disk}/output; echo $?
+        {wrapper} -c ls; shadow stop > /dev/null
+    """
+    result = box.execute("unshare", "-rm", "sh", "-c", script)
+    assert result.stdout.split() == ["125", "made"]
+    assert_cause_and_hint(result, "the command's output", "No space left")
+
+
 def test_an_allocation_that_would_fill_the_disk_fails(box):
     (disk := box.root / "disk").mkdir()
     box.configure('min_free_disk = "100M"')

@@ -86,7 +86,7 @@ INVOCATIONS = [
     f"$SH -c '({UNTIL_STOPPED}; kill -CONT $$) & kill -STOP $$; echo woken'",
     # An alarm is the end of timeout's time. It signals twice, so the trap may run twice.
     f"mkfifo $OUT; timeout --preserve-status 100 $SH -c '{TRAPPING}' 3> $OUT &"
-    " read < $OUT; kill -ALRM $!; wait $!",
+    " read < $OUT; until grep -q sleeping /proc/$!/status; do :; done; kill -ALRM $!; wait $!",
     # What a child inherits
     f'$SH -c "{STATE}"',
     f"umask 027; trap '' INT HUP PIPE; $SH -c \"{STATE}\"",
