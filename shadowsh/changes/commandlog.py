@@ -39,12 +39,22 @@ def take_steps(staging: Staging) -> list[Step]:
     return steps
 
 
-def combined(steps: list[Step]) -> list[Step]:
-    """The net effect of several commands' steps."""
-    net: dict[bytes, Step] = {}
-    for step in steps:
-        net[step.path] = Step(step.path, net.get(step.path, step).before, step.after)
-    return [step for step in net.values() if not known_equal(step.before, step.after)]
+class Effects:
+    """The net effect of several commands, on the view and on the jail's home."""
+
+    def __init__(self) -> None:
+        self._steps: dict[bytes, Step] = {}
+        self.home: dict[bytes, None] = {}
+
+    def add(self, steps: Iterable[Step], home: Iterable[bytes]) -> None:
+        for step in steps:
+            before = self._steps.get(step.path, step).before
+            self._steps[step.path] = Step(step.path, before, step.after)
+        self.home |= dict.fromkeys(home)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for step in self._steps.values() if not known_equal(step.before, step.after)]
 
 
 class Logged:
@@ -56,6 +66,8 @@ class Logged:
         self.cell: object = None  # where it runs; None for a line of an interactive shell
         self.keeper: int | None = None  # None for every process of the cell
         self.within: list[Logged] = []  # for an agent: the entries made while it ran
+        # If it will be summarised: what went to the entries of others, and may be its own doing.
+        self.meanwhile: Effects | None = None
 
     def owns(self, cell: object, keeper: int) -> bool:
         return cell is self.cell and (self.keeper in (None, keeper) or not keeper)
@@ -171,9 +183,11 @@ class CommandLog:
         if entry.steps or entry.details.blocked or entry.details.home:
             for agent in self._agents:
                 agent.within.append(entry)
+            for other in self._running:
+                if other.meanwhile:
+                    other.meanwhile.add(entry.steps, entry.details.home)
         with suppress(sqlite3.OperationalError):  # a full disk must not stop commands
             self._staging.history.add("command", State.DONE, entry.details, entry.steps)
-        if (
-            entry.steps or entry.details.blocked
-        ):  # else it waits for a flush, to spare the next command
+        # Any other waits for a flush, to spare the next command.
+        if entry.steps or entry.details.blocked:
             self._staging.save()

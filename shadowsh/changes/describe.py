@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from shadowsh.changes.cautions import caution_for
-from shadowsh.changes.commandlog import Logged, combined
+from shadowsh.changes.commandlog import Effects, Logged
 from shadowsh.changes.gitplaces import inner_path
 from shadowsh.changes.gitstory import Sides, Story
 from shadowsh.changes.history import Step
@@ -101,11 +101,17 @@ def _describe(staging: Staging, change: Change, rules: IgnoreRules) -> Described
 
 def describe_effects(staging: Staging, entries: list[Logged]) -> dict[str, Any]:
     """What some commands did between them."""
-    steps = combined([step for entry in entries for step in entry.steps])
+    net, is_mixed = Effects(), False
+    for entry in entries:
+        if others := entry.meanwhile:
+            net.add(others.steps, others.home)
+            is_mixed = is_mixed or bool(others.steps or others.home)
+        net.add(entry.steps, entry.details.home)
+    steps = net.steps
     blocked = dict.fromkeys(block for entry in entries for block in entry.details.blocked)
-    home = dict.fromkeys(path for entry in entries for path in entry.details.home)
     return {
         "changes": describe_steps(staging, steps) if steps else [],
         "blocked": msgspec.to_builtins(list(blocked)),
-        "home": [os.fsdecode(path) for path in home],
+        "home": [os.fsdecode(path) for path in net.home],
+        "mixed": is_mixed and bool(steps or net.home),
     }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from shadowsh.agents.profiles import unwrap
 from shadowsh.blocks import Block, explain_blocks
-from shadowsh.changes.commandlog import Logged
+from shadowsh.changes.commandlog import Effects, Logged
 from shadowsh.changes.describe import describe_effects
 from shadowsh.changes.history import Details
 from shadowsh.errors import EXIT_TIMED_OUT, ShadowError, explain
@@ -170,6 +170,8 @@ class Command:
                     self._details, is_shell=self._request.has_only_options, is_agent=self._is_agent
                 )
                 entry.cell = cell
+                if not (self._request.flags & requests.IS_SHELL or self._terms.config.quiet):
+                    entry.meanwhile = Effects()
         if stale:
             self._call.notify(
                 f"the jail's view of {name_some(stale)} is stale, since a process there holds a "

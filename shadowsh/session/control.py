@@ -13,7 +13,7 @@ import msgspec
 from shadowsh.apply import apply, discard, export, plan, rollback, undo
 from shadowsh.apply.plan import Selection
 from shadowsh.changes import describe, listing, patch, retention
-from shadowsh.changes.commandlog import Logged
+from shadowsh.changes.commandlog import Effects, Logged
 from shadowsh.changes.history import Details, Operation, State
 from shadowsh.changes.listing import Change
 from shadowsh.errors import ShadowError
@@ -240,6 +240,7 @@ class Verbs:
         """An interactive shell has read a command line."""
         self._finish(None)
         self._running = self._commands.begin(Details(time.time(), os.fsencode(command)))
+        self._running.meanwhile = Effects()
         return {"staged": len(self._staging.ledger.changed)}
 
     def end(self, exit_code: int | None) -> Reply:

@@ -166,4 +166,6 @@ def after_command(report: dict[str, Any], paint: Style) -> str:
         f"{counted(report['staged'], 'change')} staged" if report["staged"] else "nothing staged"
     )
     lines = render(report["changes"], paint, room=6) + render_stopped(report, paint)
+    if report["mixed"]:
+        lines += "  with those of commands that ran meanwhile\n"
     return lines + paint(f"shadow: {total}", style.BOLD) + "\n"

@@ -131,6 +131,18 @@ def test_typeahead_never_answers_and_is_not_lost(box):
     assert os.listdir(box.project) == []
 
 
+@pytest.mark.parametrize("is_typed", [True, False], ids=["shell", "run"])
+def test_a_command_that_ends_meanwhile_takes_nothing_from_the_summary(box, is_typed):
+    box.write({"file": ""})
+    line = "rm file; touch ~/note; echo gone$?; read"
+    opened = shell(box) if is_typed else box.screen("shadow", "run", "--", "bash", "-c", line)
+    with opened as screen:
+        screen.press(f"{line}\r" * is_typed, "gone0")
+        box.jail("true")
+        box.log()
+        screen.press("\r", r"deleted +file\n +home +~/note.*\n.*ran meanwhile\n.*1 change staged")
+
+
 def test_the_terminals_replies_to_the_jail_answer_nothing(box):
     with shell(box) as screen:
         screen.press("touch file\r", QUESTION)
