@@ -28,6 +28,8 @@ SCRIPTS = Path(sysconfig.get_path("scripts"))
 PYTHON = sys.executable
 SLOWNESS = int(os.environ.get("SHADOWSH_TEST_PATIENCE", "1"))  # for an emulated machine
 PATIENCE = 120 * SLOWNESS
+EVENT_SECONDS = 60  # the longest wait for one event
+UNTIL_STOPPED = "until grep -q stopped /proc/$$/status; do :; done"
 
 
 def snapshot(root, skip=()):
@@ -88,7 +90,7 @@ def remove_tree(path):
     subprocess.run(["rm", "-rf", path], check=True)
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=EVENT_SECONDS):
     deadline = time.monotonic() + seconds * SLOWNESS
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -128,7 +130,7 @@ class Screen:
 
     def wait_for(self, pattern):
         """Until the regular expression matches the screen."""
-        deadline = time.monotonic() + 60 * SLOWNESS
+        deadline = time.monotonic() + EVENT_SECONDS * SLOWNESS
         while not (match := re.search(pattern, self.text)):
             assert time.monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
             with suppress(pexpect.TIMEOUT):
@@ -210,7 +212,7 @@ class Sandbox:
             cwd=self.project,
             env=self.env | (env or {}),
             dimensions=size,
-            timeout=60 * SLOWNESS,
+            timeout=EVENT_SECONDS * SLOWNESS,
             **options,
         )
         child.delaybeforesend = None

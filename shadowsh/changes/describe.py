@@ -104,8 +104,9 @@ def describe_effects(staging: Staging, entries: list[Logged]) -> dict[str, Any]:
     net, is_mixed = Effects(), False
     for entry in entries:
         if others := entry.meanwhile:
-            net.add(others.steps, others.home)
-            is_mixed = is_mixed or bool(others.steps or others.home)
+            their_steps = others.steps
+            net.add(their_steps, others.home)
+            is_mixed = is_mixed or bool(their_steps or others.home)
         net.add(entry.steps, entry.details.home)
     steps = net.steps
     blocked = dict.fromkeys(block for entry in entries for block in entry.details.blocked)

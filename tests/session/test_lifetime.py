@@ -9,6 +9,7 @@ import pytest
 
 from support import (
     PYTHON,
+    UNTIL_STOPPED,
     assert_cause_and_hint,
     processes_with,
     unique_seconds,
@@ -128,7 +129,7 @@ def test_signals_reach_the_command(shared_box, wrapper, name):
 def test_a_command_that_is_woken_and_ends_before_its_wrapper_stops_does_not_hang(box, wrapper):
     box.jail("true")
     slow_stop = "strace -o /dev/null -e inject=kill,tgkill:delay_enter=1000000"
-    script = "(until grep -q stopped /proc/$$/status; do :; done; sleep 0.2; kill -CONT $$) &"
+    script = f"({UNTIL_STOPPED}; sleep 0.2; kill -CONT $$) &"
     result = box.execute(*slow_stop.split(), *wrapper, "-c", f"{script} kill -STOP $$; echo woken")
     assert result.stdout == "woken\n"
 

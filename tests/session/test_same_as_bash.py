@@ -2,10 +2,9 @@
 
 import pytest
 
-from support import PYTHON, SCRIPTS
+from support import PYTHON, SCRIPTS, UNTIL_STOPPED
 
 STATE = "grep -E '^(SigIgn|SigBlk|Umask|Cpus_allowed):' /proc/self/status"
-UNTIL_STOPPED = "until grep -q stopped /proc/$$/status; do :; done"
 TRAPPING = 'trap "exit 9" TERM; sh -c "echo >&3; exec sleep 200" & wait'
 
 # Each must give one result under bash, however its processes are scheduled.
