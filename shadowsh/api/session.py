@@ -15,7 +15,7 @@ from shadowsh.api.results import (
 )
 from shadowsh.client.connection import try_connect
 from shadowsh.client.control import Control, ask
-from shadowsh.client.landing import apply_request, branch_request, land
+from shadowsh.client.landing import apply_request, branch_request, land, roll_back
 from shadowsh.client.locate import locate, path_in_project
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError, not_live
 from shadowsh.protocol import verbs
@@ -144,7 +144,7 @@ class Session:
 
     def rollback(self) -> list[Change]:
         """Revert the last apply. Returns what is staged again."""
-        return ask(self.location, verbs.RollBack()).changes or []
+        return roll_back(self.location) or []
 
     def discard(self, paths: Paths = None) -> list[Change]:
         return ask(self.location, verbs.Discard(self._paths(paths))).discarded

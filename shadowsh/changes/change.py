@@ -3,7 +3,7 @@
 import msgspec
 
 from shadowsh.git.work import GitChange, Work
-from shadowsh.protocol.shapes import ChangeKind
+from shadowsh.protocol.shapes import ChangeKind, Use
 from shadowsh.store.entry import Entry
 
 
@@ -21,6 +21,8 @@ class StagedChange(msgspec.Struct, gc=False):
     git: tuple[Work, GitChange] | None = None  # what it means, if it stands for a ref or an index
     is_file_change: bool = True  # if not, git makes it, and its entries only tell its kind
     needs: frozenset[bytes] = frozenset()  # it cannot land without those of these that are staged
+    companions: frozenset[bytes] = frozenset()  # the staged files of the same database
+    use: Use | None = None  # why an apply holds it back
 
     @property
     def kind(self) -> ChangeKind:

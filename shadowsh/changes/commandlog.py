@@ -91,15 +91,12 @@ class CommandLog:
         self._ended: deque[CommandRecord] = deque()
         self.blocks = blocks
 
-    def begin(
-        self, details: Details, *, is_shell: bool = False, is_agent: bool = False
-    ) -> CommandRecord:
+    def begin(self, details: Details, *, is_agent: bool = False) -> CommandRecord:
         """Start the record of a command.
 
-        Call `Staging.sync` first. A shell runs commands that we do not hear of. An agent's commands
-        have entries of their own, and what changes between them is its own doing.
+        Call `Staging.sync` first. An agent's commands have entries of their own, and what changes
+        between them is its own doing.
         """
-        self._staging.recorder.edited_meanwhile = None if is_shell or is_agent else {}
         self.log_unattributed()
         self.mask_reads.prepare()
         details.command = details.command and details.command[:LONGEST_COMMAND]
@@ -139,8 +136,8 @@ class CommandLog:
                 self._agents.remove(entry)
             else:
                 self._running.remove(entry)
+            self._staging.recent_edits.shell_lines.discard(entry)
             self._staging.sync()
-            self._staging.recorder.edited_meanwhile = None
             entry.steps = take_steps(self._staging)
             entry.details.home = self.home.take()
             self._add(entry)

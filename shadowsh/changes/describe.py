@@ -8,7 +8,7 @@ from shadowsh.changes.cautions import HOLDS_A_PLACEHOLDER, caution_for
 from shadowsh.changes.change import StagedChange
 from shadowsh.changes.commandlog import CommandRecord, Effects
 from shadowsh.changes.gitdescribe import add_meaning, logged_changes, staged_pushes
-from shadowsh.changes.listing import pair_renames
+from shadowsh.changes.listing import count_staged, pair_renames
 from shadowsh.changes.placeholders import find_placeholders
 from shadowsh.changes.risk import RiskAssessor
 from shadowsh.git.ignore import IgnoreRules
@@ -99,6 +99,8 @@ def _describe(staging: Staging, change: StagedChange, rules: IgnoreRules) -> Cha
         item["caution"], item["placeholder"] = HOLDS_A_PLACEHOLDER, True
     elif caution := caution_for(staging.roots.project, path, staged):
         item["caution"] = caution
+    if change.use:
+        item["in_use"] = change.use
     if change.conflict:
         flags.append("conflict")
     # Ignored changes are folded away, and a file that was moved into build output must not be.
@@ -140,7 +142,7 @@ def summarise(staging: Staging, entries: list[CommandRecord]) -> CommandSummary:
         "blocked": describe_blocks(blocked),
         "home": [os.fsdecode(path) for path in net.home],
         "mixed": is_mixed and bool(steps or net.home),
-        "staged": picture.count,
+        "staged": count_staged(staging),
     }
 
 

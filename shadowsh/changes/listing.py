@@ -1,6 +1,7 @@
 """The staged changes, as they stand against the project now."""
 
 from shadowsh.changes.change import StagedChange
+from shadowsh.changes.databases import staged_groups
 from shadowsh.changes.gitchanges import add_git_changes
 from shadowsh.changes.renames import find_renames
 from shadowsh.changes.risk import RiskAssessor
@@ -51,7 +52,32 @@ def list_changes(staging: Staging, picture: Picture | None = None) -> list[Stage
         add_git_changes(staging, picture, changes, assessor)
         changes.sort(key=lambda change: tree_order(change.path))
     pair_renames(staging, changes)
+    by_path = {change.path: change for change in changes}
+    for group in staged_groups(staging, set(by_path)):
+        for path in group:
+            by_path[path].needs |= group
+            by_path[path].companions = group
     return changes
+
+
+def count_staged(staging: Staging) -> int:
+    """How many changes and commits are staged, as a listing counts them: a rename is one."""
+    picture = take_picture(staging)
+    if picture.renames is None:
+        rows = picture.rows.items()
+        gone = {(r.base.mode, r.base.size) for _, r in rows if r.base and not r.staged}
+        new = {(r.staged.mode, r.staged.size) for _, r in rows if gone and r.staged and not r.base}
+        alike = gone & new
+        ends = {
+            path: row
+            for path, row in (rows if alike else ())
+            if (end := row.base or row.staged)
+            and not is_directory(end)
+            and (end.mode, end.size) in alike
+        }
+        listed = list_changes(staging, Picture(ends)) if ends else []
+        picture.renames = sum(bool(change.partner and change.staged) for change in listed)
+    return picture.count - picture.renames
 
 
 def pair_renames(staging: Staging, changes: list[StagedChange]) -> None:

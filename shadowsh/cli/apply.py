@@ -6,8 +6,8 @@ from argparse import Namespace
 from msgspec.structs import replace
 
 from shadowsh.cli.common import location_of, paths_of, print_json
-from shadowsh.client.control import Control, ask
-from shadowsh.client.landing import apply_request, branch_request, land
+from shadowsh.client.control import Control
+from shadowsh.client.landing import apply_request, branch_request, land, roll_back
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Change
@@ -21,7 +21,7 @@ from shadowsh.text.quoting import quote
 
 def _roll_back(location: Location, options: Namespace) -> int:
     with progress_bar("writing") as progress:
-        restaged = ask(location, verbs.RollBack(), progress).changes
+        restaged = roll_back(location, progress)
     if options.json:
         print_json(location, rolled_back=restaged or [])
     elif restaged is None:
@@ -55,7 +55,7 @@ def _apply(control: Control, options: Namespace) -> verbs.ApplyOutcome:
     )
     if options.yes:
         return _write(control, request)
-    preview = control.call(replace(request, is_preview=True))
+    preview = land(control, replace(request, is_preview=True))
     if not (offered := preview.applied):
         return preview
     _ask(offered, f"apply {summary.count(offered)}?")

@@ -28,7 +28,7 @@ from shadowsh.store.directory import make_state_directory, remove_directory
 from shadowsh.store.location import Location
 from shadowsh.text.quoting import quote
 from shadowsh.view.backends.choose import try_overlay
-from shadowsh.view.watcher import is_remote
+from shadowsh.view.watcher import unheard_file_systems
 
 # What each version of the Landlock ABI began to cover.
 _LANDLOCK_GAINS = {3: "truncation", 5: "device ioctls", 6: "signals", 9: "Unix sockets"}
@@ -74,8 +74,9 @@ def _check_project(project: str | None, name: str | None) -> str:
     Settings.load(root)
     kind = mounts.file_system_of(root)
     detail = f"{quote(root)}, on {kind}"
-    if is_remote(kind):
-        detail += "; it tells of no edits, so it is scanned before each command"
+    if unheard := unheard_file_systems(root):
+        kinds = ", ".join(map(quote, sorted(unheard)))
+        detail += f"; {kinds} may not tell of edits, so the project is scanned before each command"
     return detail
 
 

@@ -25,6 +25,7 @@ class Picture:
     # The ledger's own rows, where `rows` has them shifted or not at all.
     unshifted: dict[bytes, Row] = field(default_factory=dict)
     in_git: dict[bytes, list[bytes]] = field(default_factory=dict)  # of `rows`, by git directory
+    renames: int | None = None  # among `rows`, once they have been counted
 
     def copy(self) -> "Picture":
         return replace(self, rows=dict(self.rows))
@@ -133,7 +134,3 @@ def take_picture(staging: Staging) -> Picture:
         staging.git_picture = moment(), picture
     found: Picture = staging.git_picture[1]
     return found
-
-
-def count_staged(staging: Staging) -> int:
-    return take_picture(staging).count

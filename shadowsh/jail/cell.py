@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 
 import msgspec
 
@@ -63,6 +63,7 @@ class Cell:
             network, self._mounts, root, listener = map(stack.enter_context, map(closing, handles))
             self._root = stack.enter_context(Tree(f"/proc/self/fd/{root}"))
             self._proc = stack.enter_context(Tree(f"/proc/self/fd/{root}/proc"))
+            self._all_processes = all_processes
             all_processes.add(self._proc)
             stack.callback(all_processes.remove, self._proc)
             self.notifications = listener
@@ -139,6 +140,10 @@ class Cell:
                 keeper: sum(processes.field(self._proc, pid, file, name) for pid in family)
                 for keeper, family in self._families().items()
             }
+
+    def lasting(self, keeper: int, *, starts_jobs: bool) -> AbstractContextManager[None]:
+        """Meanwhile, the keeper's command is a shell or an agent, and not one job."""
+        return self._all_processes.lasting(self._proc, keeper, starts_jobs=starts_jobs)
 
     def new_keeper(self, entrance: int | None = None) -> socket.socket:
         """A channel to a new process in the cell, which will run one command. It joins the

@@ -5,6 +5,7 @@ import fcntl
 import os
 import struct
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 
 from shadowsh.linux.handles import signal_process
@@ -96,11 +97,20 @@ def share_open_file(one: int, other: int) -> bool:
         return fcntl.fcntl(one, fcntl.F_GETFL) == fcntl.fcntl(other, fcntl.F_GETFL)
 
 
-def watches_files(proc: Tree, pid: int) -> bool:
-    """Whether a process holds an inotify descriptor."""
+def name_of(proc: Tree, pid: int) -> bytes:
+    return (proc.read(b"%d/comm" % pid, 64) or b"").removesuffix(b"\n")
+
+
+def descriptors(proc: Tree, pid: int) -> Iterator[tuple[bytes, bytes]]:
+    """Each number that a process has open, with the file's path as that process would name it."""
     with suppress(OSError):  # it has exited, or forbids a look
-        for name in proc.names(b"%d/fd" % pid):
+        for number in proc.names(b"%d/fd" % pid):
             with suppress(OSError):  # closed meanwhile
-                if proc.link_target(b"%d/fd/%b" % (pid, name)) == b"anon_inode:inotify":
-                    return True
-    return False
+                yield number, proc.link_target(b"%d/fd/%b" % (pid, number))
+
+
+def open_files(proc: Tree, pid: int) -> Iterator[bytes]:
+    """A process's working directory, and what it has open."""
+    with suppress(OSError):  # it has exited, or forbids a look
+        yield proc.link_target(b"%d/cwd" % pid)
+    yield from (path for _, path in descriptors(proc, pid))

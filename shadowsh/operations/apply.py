@@ -2,6 +2,7 @@
 
 import stat
 import time
+from contextlib import suppress
 
 import msgspec
 
@@ -10,6 +11,7 @@ from shadowsh.gitrepo.parts import Part
 from shadowsh.linux.tree import tree_order
 from shadowsh.operations import journal
 from shadowsh.operations.landing import Landing
+from shadowsh.operations.originals import describe_original
 from shadowsh.operations.plan import Plan
 from shadowsh.operations.transition import Progress
 from shadowsh.operations.unmask import unmask
@@ -40,9 +42,12 @@ def capture_steps(staging: Staging, plan: Plan, *, exactly: bool) -> list[Step]:
     store, steps = staging.contents, {}
     for change in (change for change in plan.changes if change.is_file_change):
         path = change.path
-        before = store.capture(staging.masked_project, path, change.host)
-        after = store.capture(staging.upper, path, change.staged)
-        if before is not change.host or (exactly and after is not change.staged):
+        is_steady = False
+        with suppress(FileNotFoundError):
+            before = store.capture(staging.masked_project, path, change.host)
+            after = store.capture(staging.upper, path, change.staged)
+            is_steady = before is change.host and (after is change.staged or not exactly)
+        if not is_steady:
             raise ShadowError(f"{quote(path)} changed meanwhile", "try again", EXIT_HELD)
         steps[path] = Step(path, before, after, change.conflict)
         # Saves the base's digest, by which it is known again after a revert.
@@ -93,7 +98,12 @@ def _let_jail_follow(landing: Landing) -> None:
 
 
 def apply_steps(
-    staging: Staging, steps: list[Step], landings: list[Landing], progress: Progress
+    staging: Staging,
+    steps: list[Step],
+    landings: list[Landing],
+    progress: Progress,
+    *,
+    force: bool = False,
 ) -> Operation:
     """Write the steps and the landings to the project, and update the ledger.
 
@@ -123,8 +133,11 @@ def apply_steps(
 
     stripped = [Step(s.path, s.before, _without_privilege(s.after), s.conflict) for s in steps]
     details = Details(time.time(), git=[landing.step for landing in landings])
+    real = unmask(staging, stripped)
+    for step in real:
+        step.original = describe_original(staging.project.tree, step.path, step.before)
     operation = journal.write_project(
-        staging, "apply", unmask(staging, stripped), details, commit, progress
+        staging, "apply", real, details, commit, progress, minds_writers=not force
     )
     for landing in landings:
         _let_jail_follow(landing)

@@ -23,7 +23,8 @@ from shadowsh.store.entry import Entry
 from shadowsh.text.quoting import name_some, quote
 from shadowsh.view import write
 from shadowsh.view.gitplaces import may_be_gits
-from shadowsh.view.repositories.workfiles import WorkFiles, is_same_to_git
+from shadowsh.view.repositories.layers import is_same_to_git
+from shadowsh.view.repositories.workfiles import WorkFiles
 from shadowsh.view.staging import Staging
 
 

@@ -12,11 +12,12 @@ from shadowsh.operations.base import return_to_base
 from shadowsh.operations.plan import Plan
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import Entry
-from shadowsh.store.history import Details, Operation, State, Step
+from shadowsh.store.history import Details, Discarding, Operation, State, Step
+from shadowsh.store.ledger import Row
 from shadowsh.text.quoting import name_some
 from shadowsh.view.repositories.course import Course, parting_point
 from shadowsh.view.repositories.follow import rejoin
-from shadowsh.view.repositories.record import encode
+from shadowsh.view.repositories.record import decode, encode
 from shadowsh.view.repositories.repository import Repository
 from shadowsh.view.repositories.workfiles import WorkFiles
 from shadowsh.view.staging import Staging
@@ -60,34 +61,36 @@ def _unlisted(
 
 def _committed(
     picture: Picture, paths: set[bytes], dropped: list[Repository]
-) -> list[tuple[WorkFiles, dict[bytes, Entry | None]]]:
+) -> dict[bytes, Entry | None]:
     """What a discard leaves in a checkout that stays apart: the files of its own commit."""
-    found = []
+    found: dict[bytes, Entry | None] = {}
     for work in picture.works.values():
         for checkout in work.checkouts.values() if work.repository not in dropped else ():
             if checkout.course is Course.APART:
                 files = WorkFiles(work.repository, checkout.top)
                 start = parting_point(work.repository, checkout.jail, checkout.host)
                 own = {p for p in paths & picture.unshifted.keys() if is_under(p, checkout.top)}
-                found.append((files, files.checked_out(files.blobs(start, own))))
+                found |= files.checked_out(files.blobs(start, own))
     return found
 
 
-def discard(staging: Staging, plan: Plan, *, is_all: bool) -> Operation:
-    """Drop the plan's changes from the view, and return the log entry that can undo that."""
+def discard(staging: Staging, plan: Plan, *, is_all: bool) -> tuple[Operation, set[bytes]]:
+    """Drop the plan's changes from the view.
+
+    Returns the log entry that can undo that, and the paths that stay since a job wrote them again.
+    """
     store, budget, picture = staging.contents, Budget(), take_picture(staging)
     dropped = whole_repositories(picture, plan, is_all=is_all)
     is_all = is_all and not plan.moved
     conflicts = {change.path for change in plan.changes if change.conflict}
     paths = {change.path for change in plan.changes if change.is_file_change}
     _note_rejections(picture, paths, dropped)
-    committed = _committed(picture, paths, dropped)
+    instead = _committed(picture, paths, dropped)
     paths |= _unlisted(staging, picture, dropped, is_all=is_all)
-    instead = {path: entry for _, entries in committed for path, entry in entries.items()}
-    steps = []
-    for path in sorted(paths & staging.ledger.rows.keys(), key=tree_order):
+    steps, rows = [], staging.ledger.rows.copy()
+    for path in sorted(paths & rows.keys(), key=tree_order):
         with suppress(FileNotFoundError):  # a job has removed it
-            staged = store.capture(staging.upper, path, staging.ledger.rows[path].staged)
+            staged = store.capture(staging.upper, path, rows[path].staged)
             host = instead.get(path) if path in instead else staging.masked_project.entry(path)
             store.capture_within(budget, staging.masked_project, path, host)
             steps.append(Step(path, staged, host, path in conflicts and path in picture.rows))
@@ -95,21 +98,73 @@ def discard(staging: Staging, plan: Plan, *, is_all: bool) -> Operation:
         e.directory: e.record for e in dropped if e.directory in staging.repositories.followed
     }
     details = Details(time.time(), records=encode(followed) if followed else b"")
+    directories = [each.directory for each in dropped]
+    details.discarding = Discarding(
+        [*instead], directories, is_all, bool(plan.changes) or not is_all
+    )
     with staging.durably() as transaction:
-        operation = transaction.add_entry("discard", State.DONE, details, steps)
-        for path in (step.path for step in steps if step.path not in instead):
-            staging.unstage(path)
-    for files, entries in committed:
-        files.write(entries.items())
-    _forget(staging, dropped, is_all=is_all, keeps_base=bool(plan.changes) or not is_all)
+        state = State.RESTAGING if steps else State.DONE
+        operation = transaction.add_entry("discard", state, details, steps)
+    _write_view(staging, operation)
+    rewritten = _keep_rewritten(staging, operation, rows)
+    _conclude(staging, operation)
     if stuck := [step.path for step in steps if step.path in staging.unrepaired]:
         raise ShadowError(f"discarded, but the jail still sees {name_some(stuck)}", "shadow stop")
-    return operation
+    return operation, rewritten
 
 
-def _forget(staging: Staging, dropped: list[Repository], *, is_all: bool, keeps_base: bool) -> None:
+def finish_discard(staging: Staging, operation: Operation) -> None:
+    """Carry out a discard that was interrupted. Safe to repeat."""
+    _write_view(staging, operation)
+    for step in operation.steps:
+        staging.recorder.previous.pop(step.path, None)  # what was half done is no command's
+    _conclude(staging, operation)
+
+
+def _write_view(staging: Staging, operation: Operation) -> None:
+    wanted = operation.details.discarding or Discarding()
+    pinned, repositories = set(wanted.pinned), staging.repositories
+    for step in operation.steps:
+        if step.path not in pinned:
+            staging.unstage(step.path)
+    repositories.layers.check_out((s.path, s.after) for s in operation.steps if s.path in pinned)
+    dropped = [repositories.at(directory) for directory in wanted.repositories]
+    bases = {d: r.start for d, r in decode(operation.details.records).items() if r.start}
+    _forget(staging, dropped, bases if wanted.keeps_base else {}, is_all=wanted.is_all)
+
+
+def _keep_rewritten(staging: Staging, operation: Operation, rows: dict[bytes, Row]) -> set[bytes]:
+    """Take out of a discard the files that a job wrote before they could be replaced.
+
+    Each is again a change from the base that it had in `rows`.
+    """
+    if not staging.jailed_processes.are_running() and not staging.recorder.previous:
+        return set()
+    staging.sync(retry=True)
+    rewritten = set()
+    for step in operation.steps:
+        then, now = rows[step.path], staging.ledger.rows.get(step.path)
+        if now and now.changed and now.base is then.staged and now.base is not then.base:
+            staging.transaction.mark_staged(
+                step.path, then.base, now.staged, is_conflict=then.base_unknown
+            )
+            rewritten.add(step.path)
+    staging.recorder.examine(rewritten)
+    operation.steps[:] = [step for step in operation.steps if step.path not in rewritten]
+    return rewritten
+
+
+def _conclude(staging: Staging, operation: Operation) -> None:
+    staging.upper.tree.sync()
+    with staging.durably() as transaction:
+        transaction.set_steps(operation)
+        transaction.set_state(operation.id, State.DONE)
+
+
+def _forget(
+    staging: Staging, dropped: list[Repository], bases: dict[bytes, bytes], *, is_all: bool
+) -> None:
     """Let the view follow the host in these repositories, or go back to the session's base."""
-    bases = [(each.directory, each.record.start) for each in dropped if each.record.start]
     for repository in dropped:
         if not is_all and not repository.record.start:
             with suppress(GitFailed):  # a damaged repository must be discardable
@@ -117,7 +172,7 @@ def _forget(staging: Staging, dropped: list[Repository], *, is_all: bool, keeps_
         staging.repositories.forget(repository.directory)
     staging.repositories.version += 1
     staging.sync()
-    for directory, commit in bases if keeps_base else ():
+    for directory, commit in bases.items():
         return_to_base(staging, directory, commit, keeps_files=not is_all)
     for repository in dropped:
         if repository.changed_paths(Part.PUSHES):

@@ -1,15 +1,25 @@
 """Writing the project under a journal, with one commit point, and recovering after a crash."""
 
-from collections.abc import Callable
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from shadowsh.errors import EXIT_HELD, ShadowError
+from msgspec.structs import replace
+
+from shadowsh.errors import EXIT_FAILED, EXIT_HELD, ShadowError, explain
 from shadowsh.gitrepo.run import GitFailed
+from shadowsh.linux.tree import closing
 from shadowsh.operations import gitsteps
+from shadowsh.operations.originals import release_originals
+from shadowsh.operations.revert import revert
+from shadowsh.operations.swaps import Swaps
 from shadowsh.operations.transition import Progress, Transition
 from shadowsh.protocol.shapes import EntryKind
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.store.transaction import Transaction
+from shadowsh.text.quoting import name_some
 from shadowsh.view import write
 from shadowsh.view.staging import Staging
 
@@ -21,6 +31,8 @@ def write_project(
     details: Details,
     commit: Callable[[Transaction, Operation], None],
     progress: Progress,
+    *,
+    minds_writers: bool = True,
 ) -> Operation:
     """Journal the steps and `details.git`, and write them to the project.
 
@@ -28,23 +40,36 @@ def write_project(
     the operation's state, inside the commit point.
     """
     afters = write.with_current_times([step.after for step in steps])
-    steps = [
-        Step(s.path, s.before, after, s.conflict, s.shown)
-        for s, after in zip(steps, afters, strict=True)
-    ]
+    steps = [replace(step, after=after) for step, after in zip(steps, afters, strict=True)]
     gitsteps.check(staging, details.git)
     with staging.durably() as transaction:
         operation = transaction.add_entry(kind, State.WRITING, details, steps)
+    swaps = Swaps(staging, operation)
     try:
-        Transition(staging, operation).perform(progress)
+        Transition(staging, swaps, minds_writers=minds_writers).perform(progress)
         _write_git(staging, operation)
         with staging.durably() as transaction:
             commit(transaction, operation)
-    except BaseException:
-        if not is_past_return(staging, operation):
-            abandon(staging, operation)
+    except BaseException as error:
+        if not is_past_return(staging, operation) and (left := abandon(staging, operation, swaps)):
+            raise _partly_reverted(error, operation, left, swaps.saved) from error
         raise
     return operation
+
+
+def _partly_reverted(
+    error: BaseException, operation: Operation, left: list[Step], saved: list[bytes]
+) -> ShadowError:
+    """The failure of an operation that could not be reverted where the person had edited."""
+    failure = explain("write the project", error) if isinstance(error, OSError) else error
+    cause = (
+        str(failure).partition("\n")[0].removesuffix("nothing was changed").removesuffix(", so ")
+    )
+    names = name_some([step.path for step in left])
+    said = f"{cause.rstrip('; ')}; the {operation.kind} was reverted, but for {names}, edited since"
+    said += f"; your earlier edits are in {name_some(saved)}" if saved else ""
+    exit_code = failure.exit_code if isinstance(failure, ShadowError) else EXIT_FAILED
+    return ShadowError(said, "shadow status", exit_code)
 
 
 def _reason(operation: Operation) -> str:
@@ -74,15 +99,30 @@ def resume(staging: Staging, operation: Operation) -> None:
     gitsteps.refresh_indexes(staging, operation.details.git)
 
 
-def abandon(staging: Staging, operation: Operation) -> None:
-    """Revert an unfinished operation, and remove it from the journal.
+def abandon(staging: Staging, operation: Operation, swaps: Swaps | None = None) -> list[Step]:
+    """Revert an unfinished operation. Returns the steps that stay, and so stay in the log.
 
     If this fails, the operation stays in the journal, and every later command tries again.
     """
     gitsteps.revert(staging, operation.details.git)
-    Transition(staging, operation).revert()
+    left = revert(staging, swaps or Swaps(staging, operation))
+    if operation.kind == "apply":
+        release_originals(staging, operation.steps)
     with staging.durably() as transaction:
         transaction.remove_entry(operation.id)
+        if left:
+            transaction.add_entry(operation.kind, State.DONE, Details(operation.details.time), left)
+    return left
+
+
+@contextmanager
+def project_turn(staging: Staging) -> Iterator[None]:
+    """Wait until no other session of the project is writing it, and keep the others waiting."""
+    shared = staging.contents.directory
+    os.makedirs(shared, 0o700, exist_ok=True)
+    with closing(os.open(f"{shared}/writing.lock", os.O_RDWR | os.O_CREAT, 0o600)) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def as_written(staging: Staging, steps: list[Step]) -> list[Entry | None]:

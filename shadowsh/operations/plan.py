@@ -83,6 +83,10 @@ def plan_apply(choice: Choice, approved: set[bytes], lost: set[bytes], partial: 
     changes = choice.staged
     by_path = {change.path: change for change in changes}
     moved = approved & with_companions(changes, lost)
+    used = {change.path for change in changes if change.use}
+    used |= {change.partner for change in changes if change.use and change.partner}
+    approved, named = approved - used, choice.named | (approved & used)
+    moved -= used
     possible = _whole(by_path, approved - moved, partial)
     waiting = [by_path[path] for path in approved - moved - possible]
     unapproved = [change for change in changes if change.path not in approved]
@@ -96,7 +100,7 @@ def plan_apply(choice: Choice, approved: set[bytes], lost: set[bytes], partial: 
         or c.path in needed
         or (c.git and c.repository in stalled)
     }
-    held = choice.named - approved | in_the_way
+    held = named - approved | in_the_way
     if held or any(change.needs for change in waiting):
         held |= {change.path for change in waiting}
     return Plan(*([c for c in changes if c.path in paths] for paths in (possible, held, moved)))

@@ -1,10 +1,21 @@
-"""Settling an apply, a rollback or an undo that was interrupted."""
+"""Settling an apply, a rollback, a discard or an undo that was interrupted."""
 
+import sqlite3
+from contextlib import suppress
+
+from shadowsh.errors import ShadowError
 from shadowsh.operations import journal
+from shadowsh.operations.discard import finish_discard
 from shadowsh.operations.rollback import finish_rollback, record_rollback
 from shadowsh.operations.undo import finish_undo
 from shadowsh.store.history import State
 from shadowsh.view.staging import Staging
+
+_OUTCOMES = {
+    State.WRITING: "the {} is half done, and the next command settles it",
+    State.RESTAGING: "the {} is entry {} of the log, and the next command finishes it",
+    State.DONE: "entry {1} of the log has what the {0} changed",
+}
 
 
 def recover_project(staging: Staging) -> None:
@@ -24,9 +35,18 @@ def recover_project(staging: Staging) -> None:
 
 
 def recover_view(staging: Staging) -> None:
-    """Finish each undo or rollback that had yet to write the view. Call `recover_project` first."""
+    """Finish each operation that had yet to write the view. Call `recover_project` first."""
+    finishers = {"undo": finish_undo, "discard": finish_discard, "rollback": finish_rollback}
     for operation in staging.history.unfinished():
-        if operation.kind == "undo":
-            finish_undo(staging, operation)
-        else:
-            finish_rollback(staging, operation)
+        staging.recorder.record(everything=False)  # or what was half done passes for a job's
+        finishers[operation.kind](staging, operation)
+
+
+def tell_what_was_changed(staging: Staging, failure: ShadowError, last_id: int) -> ShadowError:
+    """Add to a failure what became of an operation that was logged after entry `last_id`."""
+    with suppress(sqlite3.Error):  # that may be the failure
+        for operation in staging.history.last(staging.history.last_id() - last_id):
+            if operation.id > last_id and operation.kind != "command":
+                outcome = _OUTCOMES[operation.state].format(operation.kind, operation.id)
+                return ShadowError(f"{failure.message}; {outcome}", failure.hint, failure.exit_code)
+    return failure

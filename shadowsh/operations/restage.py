@@ -1,35 +1,54 @@
 """Staging changes again, by writing them through the view as the jail would."""
 
+from contextlib import suppress
+from functools import partial
+
 from shadowsh.linux.tree import ROOT, split
-from shadowsh.store.entry import is_directory
+from shadowsh.store.entry import is_directory, is_file
 from shadowsh.store.history import Step
 from shadowsh.view import write
 from shadowsh.view.staging import Staging
 
 
+def _keep_latest(staging: Staging, step: Step) -> bool:
+    """Give a step what a job has written since it was planned, so that it can be got back."""
+    if is_file(step.before) and not staging.repairer.is_as_recorded(step.path):
+        with suppress(FileNotFoundError):  # the job has removed it
+            now = staging.upper.entry(step.path)
+            step.before = (
+                staging.contents.capture(staging.upper, step.path, now)
+                if is_file(now)
+                else step.before
+            )
+    return True
+
+
 def write_view(staging: Staging, steps: list[Step], since: float | None = None) -> None:
-    """Give the view each step's `after`. The steps are in tree order.
+    """Give the view each step's `after`, durably. The steps are in tree order.
 
     `since` is the time up to which the git files among them knew the host's.
     """
-    view = staging.view
+    view, recorder, paths = staging.view, staging.recorder, [step.path for step in steps]
     for step in reversed(steps):
         if step.after is None and not view.tree.names(step.path):
+            _keep_latest(staging, step)
             view.tree.remove(step.path)
     afters = write.with_current_times([step.after for step in steps])
     for step, after in zip(steps, afters, strict=True):
         has_parent = step.path == ROOT or is_directory(view.entry(split(step.path)[0]))
         if after and has_parent and (is_directory(after) or not view.tree.names(step.path)):
-            write.replace(view.tree, step.path, after, staging.contents.data, lambda: True)
-    # What we wrote is no part of a command that is running.
-    previous = staging.recorder.previous
-    staging.recorder.previous = {}
-    staging.recorder.record(everything=False)
+            is_safe = partial(_keep_latest, staging, step)
+            staging.repairer.put(step.path, after, staging.contents.data, is_safe=is_safe)
+    recorder.examine(paths)
+    for path, after in zip(paths, afters, strict=True):
+        recorder.previous.pop(path, None)  # what a crash left half done is no command's
+        staged = row.staged if (row := staging.ledger.rows.get(path)) else None
+        if staged and after and is_file(after) and staged.size == after.size:
+            staging.upper.identify(path, staged)  # by which a later undo finds it in the store
     staging.repositories.notice(None if since is None else int(since * 1e9))
     staging.sync()
-    staging.repositories.take_moves([step.path for step in steps])
+    staging.repositories.take_moves(paths)
     for step in steps:
-        staging.recorder.previous.pop(step.path, None)
         if step.conflict:
             staging.transaction.mark_conflict(step.path)
-    staging.recorder.previous |= previous
+    staging.upper.tree.sync()

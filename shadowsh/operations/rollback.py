@@ -1,5 +1,6 @@
 """Rollback: restoring the project as it was before an apply, and staging the changes again."""
 
+import os
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -9,15 +10,18 @@ from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.gitrepo.landed import GitStep
 from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.gitrepo.refs import differences, head_in, is_head
-from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
+from shadowsh.linux.tree import ROOT, all_above, ancestors, join, split, tree_order
 from shadowsh.operations import gitsteps, journal
+from shadowsh.operations.originals import release_originals
 from shadowsh.operations.restage import write_view
-from shadowsh.operations.transition import Progress, is_kept_object
+from shadowsh.operations.revert import is_kept_object
+from shadowsh.operations.transition import Progress
 from shadowsh.store.entry import is_directory
 from shadowsh.store.files import equal
 from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.store.transaction import Transaction
 from shadowsh.text.quoting import name_some
+from shadowsh.view.copyup import copy_up_directory
 from shadowsh.view.gitplaces import inner_path, may_be_gits
 from shadowsh.view.repositories.repository import LARGEST_FILE
 from shadowsh.view.staging import Staging
@@ -105,7 +109,7 @@ def plan_rollback(staging: Staging) -> Rollback | None:
             continue
         now = staging.contents.capture(host, path, now)
         shown = step.shown or (now if staging.masked_project.mask_at(path) else None)
-        steps[path] = Step(path, now, step.before, step.conflict, shown)
+        steps[path] = Step(path, now, step.before, step.conflict, shown, step.original)
     for path, step in steps.items():
         parent = split(path)[0]
         parent_entry = steps[parent].after if parent in steps else host.entry(parent)
@@ -124,6 +128,7 @@ def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Opera
     """Carry out a planned rollback, and return its entry in the log."""
     for step in (*rollback.git, *_refs_as_files(staging, rollback.steps, rollback.git)):
         _keep_jails_git(staging, step)
+    _copy_up_held_directories(staging, rollback.steps)
     details = Details(time.time(), reverts=rollback.applied.id, git=rollback.git)
     commit = partial(record_rollback, staging)
     operation = journal.write_project(
@@ -131,6 +136,19 @@ def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Opera
     )
     finish_rollback(staging, operation)
     return operation
+
+
+def _copy_up_held_directories(staging: Staging, steps: list[Step]) -> None:
+    """Make the view's own the directories that are about to go, and that a jailed process holds.
+
+    Otherwise they would list as empty, to every command, for as long as it holds them.
+    """
+    going = {s.path for s in steps if is_directory(s.before) and not is_directory(s.after)}
+    opened = staging.jailed_processes.open_files() if going else ()
+    held = {staging.roots.locate(os.fsdecode(path)) for path in opened if path.startswith(b"/")}
+    for path in sorted(going & {*held, *all_above(filter(None, held))}, key=tree_order):
+        copy_up_directory(staging, path)
+        staging.sync()
 
 
 def _refs_as_files(staging: Staging, steps: list[Step], git: list[GitStep]) -> list[GitStep]:
@@ -183,6 +201,7 @@ def record_rollback(staging: Staging, transaction: Transaction, operation: Opera
 
 def finish_rollback(staging: Staging, operation: Operation) -> None:
     """Stage what the view was only passing through from the project. Safe to repeat."""
+    release_originals(staging, (step.reversed() for step in operation.steps))
     passed = set(staging.ledger.fact("to_restage").split(b"\0"))
     staging.recorder.examine(step.path for step in operation.steps if step.path not in passed)
     staging.sync()

@@ -62,11 +62,11 @@ def replaces_directory(change: StagedChange) -> bool:
 
 def with_companions(changes: list[StagedChange], paths: set[bytes]) -> set[bytes]:
     """Add what goes with these paths: the rest of a git directory, since a part of one would be
-    a broken repository, and the other end of a rename."""
+    a broken repository, the rest of a database, and the other end of a rename."""
     named = [change for change in changes if change.path in paths]
     parts = (change for change in named if change.git or not change.sensitive)
     repositories = {c.repository for c in parts if c.repository is not None}
-    partners = {change.partner for change in named}
+    partners = {each for change in named for each in (change.partner, *change.companions)}
     return paths | {c.path for c in changes if c.path in partners or c.repository in repositories}
 
 

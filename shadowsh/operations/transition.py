@@ -1,9 +1,11 @@
-"""Taking the project from one state to another, and back if that is interrupted.
+"""Taking the project from one state to another.
 
 Every new file is first written whole under a temporary name, so that a full disk strikes before
-anything is replaced. Both sides of every step are in the content store.
+anything is replaced. An old file is set aside and not destroyed, and looked at once more there, so
+that an edit at any moment is noticed. Both sides of every step are in the content store.
 """
 
+import errno
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -11,35 +13,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from shadowsh.errors import EXIT_HELD, ShadowError
-from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, join, split
-from shadowsh.store.entry import Entry, is_directory, is_untouched
+from shadowsh.linux.tree import Tree, ancestors, join, split
+from shadowsh.operations.originals import keep_original
+from shadowsh.operations.swaps import Swaps, is_in_the_way
+from shadowsh.store.entry import Entry, is_directory, is_file
 from shadowsh.store.files import equal
-from shadowsh.store.history import Operation, Step
+from shadowsh.store.history import Step
 from shadowsh.text.quoting import quote
 from shadowsh.view import write
-from shadowsh.view.gitplaces import may_be_gits
 from shadowsh.view.staging import Staging
 
 Progress = Callable[[int, int], None]  # steps done, and steps in all
 _SYNC_SECONDS = 0.2
 
 
-def _is_in_the_way(step: Step) -> bool:
-    """Whether the old entry must go first, because a rename cannot replace it."""
-    return step.before is not None and (
-        step.after is None or is_directory(step.before) != is_directory(step.after)
-    )
-
-
-def is_kept_object(staging: Staging, step: Step, paths: set[bytes]) -> bool:
-    """Whether a step added a git object that must stay, since anything may have come to need it.
-
-    `paths` are those of all the steps. Only a repository that they made goes with its objects.
-    """
-    directory, found, _ = step.path.partition(b"/objects/")
-    if not found or step.before is not None or not may_be_gits(step.path):
-        return False
-    return directory not in paths and staging.project.entry(join(directory, b"HEAD")) is not None
+def _but_ctime(entry: Entry) -> tuple[int, ...]:
+    """The part of a stamp that a rename leaves alone."""
+    return entry.mode, entry.size, entry.mtime, entry.inode
 
 
 def _git_order(step: Step) -> int:
@@ -70,15 +60,22 @@ def _syncing_meanwhile(tree: Tree) -> Iterator[None]:
     syncing.result()  # the kernel reports a failed write only once
 
 
-class Transition:
-    """Writes one operation's steps, in tree order, to the project, or reverts them."""
+class ChangedMeanwhileError(ShadowError):
+    """The person has edited or opened a file that an operation was about to replace."""
 
-    def __init__(self, staging: Staging, operation: Operation) -> None:
-        self._staging = staging
-        self._tree = staging.project.tree
-        self._steps = operation.steps
-        self._prefix = write.TEMPORARY_PREFIX + b"%x-" % int(operation.details.time * 1e6)
-        self._replaced = {step.path for step in self._steps if step.after and _is_in_the_way(step)}
+    def __init__(self, path: bytes) -> None:
+        self.cause = f"{quote(path)} changed in the project meanwhile"
+        super().__init__(f"{self.cause}, so nothing was changed", "shadow status", EXIT_HELD)
+
+
+class Transition:
+    """Writes one operation's steps, in tree order, to the project."""
+
+    def __init__(self, staging: Staging, swaps: Swaps, *, minds_writers: bool) -> None:
+        """With `minds_writers`, a file that is open for writing counts as edited."""
+        self._staging, self._project, self._tree = staging, staging.project, staging.project.tree
+        self._swaps, self._steps, self._minds_writers = swaps, swaps.steps, minds_writers
+        self._replaced = {step.path for step in self._steps if step.after and is_in_the_way(step)}
 
     def _prepare(self, progress: Progress) -> list[tuple[Step, bytes]]:
         """Write all that is new under temporary names, and return each step with its name.
@@ -97,24 +94,13 @@ class Transition:
             if parent in new_directories:
                 temporary = join(new_directories[parent], name)
             else:
-                temporary = join(parent, self._prefix + b"%d" % number)
+                temporary = self._swaps.temporary(step)
                 prepared.append((step, temporary))
-            try:
-                if is_directory(after):
-                    new_directories[step.path] = temporary
-                    write.make_directory(self._tree, temporary, after)
-                else:
-                    self._write_file(step.path, after, temporary)
-            except OSError as error:
-                error.filename = step.path
-                raise
+            if is_directory(after):
+                new_directories[step.path] = temporary
+            self._swaps.make(step, after, temporary)
             self._drain_events(number)
         return prepared
-
-    def _write_file(self, path: bytes, entry: Entry, temporary: bytes) -> None:
-        written = write.create(self._tree, temporary, entry, self._staging.contents.data, path)
-        if written != entry.content:
-            raise ShadowError(f"the stored copy of {quote(path)} is damaged")
 
     def _drain_events(self, number: int) -> None:
         """Read the project's events now and then, since an overflow would force a full scan."""
@@ -122,7 +108,7 @@ class Transition:
             self._staging.recorder.host_watcher.peek()
 
     def perform(self, progress: Progress) -> None:
-        """Write the steps to the project. If this raises, call `revert`."""
+        """Write the steps to the project. If this raises, revert them."""
         with _syncing_meanwhile(self._tree):
             prepared = self._prepare(progress)
         self._tree.sync()
@@ -132,17 +118,18 @@ class Transition:
                 self._remove(step)
         for step in self._steps:
             if step.after and is_directory(step.after) and is_directory(step.before):
-                self._expect(step, step.before)
+                self._expect(step)
                 write.make_directory(self._tree, step.path, step.after)
         prepared.sort(key=lambda pair: _git_order(pair[0]))
         for number, (step, temporary) in enumerate(prepared):
-            self._expect(step, None if _is_in_the_way(step) else step.before)
-            write.move(self._tree, temporary, step.path)
+            self._put_in_place(step, temporary)
+            self._swaps.written.add(step.path)
             self._drain_events(number)
         # Last, so that git never lacks a loose object before it has the pack that replaces it.
         for step in reversed(self._steps):
             if step.after is None and not self._is_below_replaced(step):
                 self._remove(step)
+        self._drop_old_files()
         self._tree.sync()
 
     def _is_below_replaced(self, step: Step) -> bool:
@@ -152,65 +139,66 @@ class Transition:
             and not self._replaced.isdisjoint(ancestors(step.path))
         )
 
+    def _put_in_place(self, step: Step, temporary: bytes) -> None:
+        try:
+            if step.before is None or is_in_the_way(step):
+                write.move_to_free(self._tree, temporary, step.path)
+                return
+            found = self._expect(step)
+            if not write.exchange(self._tree, temporary, step.path):
+                if not self._is_intact(step.path, found):
+                    raise ChangedMeanwhileError(step.path)
+                write.move(self._tree, temporary, step.path)
+            elif self._is_intact(temporary, found):
+                self._swaps.set_aside[step.path] = found
+            else:
+                self._swaps.bring_back(step, temporary)
+                raise ChangedMeanwhileError(step.path)
+        except (FileExistsError, FileNotFoundError):
+            raise ChangedMeanwhileError(step.path) from None
+
     def _remove(self, step: Step) -> None:
-        self._expect(step, step.before)
-        self._tree.remove(step.path)
+        found, aside = self._expect(step), self._swaps.aside(step)
+        try:
+            if is_directory(found):
+                with self._tree.parent(step.path) as (directory, name):
+                    os.rmdir(name, dir_fd=directory)
+                return
+            write.move(self._tree, step.path, aside)
+        except OSError as error:
+            if error.errno in (errno.ENOTEMPTY, errno.ENOENT, errno.ENOTDIR):
+                raise ChangedMeanwhileError(step.path) from None
+            error.filename = step.path
+            raise
+        if not self._is_intact(aside, found):
+            self._swaps.bring_back(step, aside)
+            raise ChangedMeanwhileError(step.path)
+        self._swaps.set_aside[step.path] = found
 
-    def _expect(self, step: Step, expected: Entry | None) -> None:
-        """Raise a ShadowError unless the project still has `expected` at the step's path."""
-        status = self._tree.status(step.path)
-        found = status and Entry.of(status)
-        if is_untouched(expected, found):
-            return
-        # Replacing one hard link changes the ctime of the others.
-        host = self._staging.project
-        if not equal(step.path, (host, expected), (host, host.entry(step.path))):
-            raise ShadowError(
-                f"{quote(step.path)} changed in the project meanwhile, so nothing was changed",
-                "shadow status",
-                EXIT_HELD,
-            )
+    def _expect(self, step: Step) -> Entry:
+        """Return the project's entry at the step's path, or raise if it is not as it was."""
+        host, found = self._project, self._project.entry(step.path)
+        # By content too, since replacing one hard link changes the ctime of the others.
+        if found and equal(step.path, (host, step.before), (host, found)):
+            return found
+        raise ChangedMeanwhileError(step.path)
 
-    def revert(self) -> None:
-        """Put back what `perform` changed, except what has been edited since. Safe to repeat."""
-        host = self._staging.project
-        for temporary in self._leftovers():
-            self._tree.remove_all(temporary)
+    def _is_intact(self, aside: bytes, found: Entry) -> bool:
+        """Whether what was set aside is the file that was found, and nobody is writing it."""
+        if self._minds_writers and is_file(found) and self._project.is_open_for_writing(aside):
+            return False
+        now = self._tree.status(aside)
+        return now is not None and _but_ctime(Entry.of(now)) == _but_ctime(found)
 
-        paths = {step.path for step in self._steps}
-
-        def is_ours(step: Step) -> bool:
-            return equal(step.path, (host, step.after), (host, host.entry(step.path)))
-
-        for step in reversed(self._steps):
-            is_new = step.after and (step.before is None or _is_in_the_way(step))
-            if (
-                is_new
-                and not is_kept_object(self._staging, step, paths)
-                and self._is_removable(step, is_ours)
-            ):
-                self._tree.remove(step.path)
-        for step in self._steps:
-            before = step.before
-            if before is None:
-                continue
-            found = host.entry(step.path)
-            was_removed = found is None and _is_in_the_way(step)
-            has_parent = is_directory(host.entry(next(ancestors(step.path), ROOT)))
-            if has_parent and (was_removed or (found and is_ours(step))):
-                source = self._staging.contents.data
-                write.replace(self._tree, step.path, before, source, lambda: True)
-        self._tree.sync()
-
-    def _is_removable(self, step: Step, is_ours: Callable[[Step], bool]) -> bool:
-        if not is_directory(step.after):
-            return is_ours(step)
-        # Any empty directory will do, since its mode may not have been set yet.
-        found = self._staging.project.entry(step.path)
-        return is_directory(found) and not self._tree.names(step.path)
-
-    def _leftovers(self) -> list[bytes]:
-        """The temporary files of `perform`, and of a revert that was interrupted too."""
-        directories = all_above(step.path for step in self._steps)
-        paths = (join(each, name) for each in directories for name in self._tree.names(each))
-        return [path for path in paths if os.path.basename(path).startswith(write.TEMPORARY_PREFIX)]
+    def _drop_old_files(self) -> None:
+        """Remove what was set aside, unless a writer who had just looked one up has got to it."""
+        swaps = self._swaps
+        steps = [step for step in self._steps if step.path in swaps.set_aside]
+        for step in steps:
+            if not self._is_intact(swaps.aside(step), swaps.set_aside[step.path]):
+                raise ChangedMeanwhileError(step.path)
+        for number, step in enumerate(steps):
+            if swaps.is_apply:
+                keep_original(self._staging, step, swaps.aside(step))
+            self._tree.remove(swaps.aside(step))
+            self._drain_events(number)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.git.ignore import IgnoreRules
 from shadowsh.gitrepo.parts import Part, part_of
-from shadowsh.linux.tree import ROOT, join, split, tree_order
+from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
 from shadowsh.operations.restage import write_view
-from shadowsh.operations.transition import is_kept_object
+from shadowsh.operations.revert import is_kept_object
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.files import equal
 from shadowsh.store.history import Details, Operation, State, Step
@@ -28,6 +28,7 @@ class Undo:
     target: Operation
     steps: list[Step]
     left: list[bytes]  # build output that could not be put back
+    emptied: list[bytes]  # files that would go, but that a job is writing
 
 
 def find_target(staging: Staging, id_: int | None) -> Operation | None:
@@ -138,7 +139,23 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
         if step.after and path != ROOT and not is_directory(parent_entry):
             edited.append(parent)
     _refuse(target, sorted(set(edited)), sorted(lost))
-    return Undo(target, list(reversed(steps.values())), sorted(left))
+    emptied = _keep_open_files(staging, steps)
+    return Undo(target, list(reversed(steps.values())), sorted(left), emptied)
+
+
+def _keep_open_files(staging: Staging, steps: dict[bytes, Step]) -> list[bytes]:
+    """Empty the files that a job is writing, and do not remove them. Returns their paths."""
+    emptied = []
+    for path, step in list(steps.items()) if staging.jailed_processes.are_running() else ():
+        is_going = step.after is None and is_file(step.before) and path in staging.ledger.rows
+        if step.before and is_going and staging.upper.is_open_for_writing(path):
+            above = [steps[each] for each in ancestors(path) if each in steps]
+            if all(each.after is None or is_directory(each.after) for each in above):
+                step.after = Entry(step.before.mode, 0, 0, 0, 0, staging.contents.put(b""))
+                emptied.append(path)
+                for each in (each for each in above if each.after is None):
+                    del steps[each.path]
+    return sorted(emptied)
 
 
 def _refuse(target: Operation, edited: list[bytes], lost: list[bytes]) -> None:
@@ -182,4 +199,5 @@ def finish_undo(staging: Staging, operation: Operation) -> None:
         staging.repositories.resume(directory, record)
     write_view(staging, operation.steps, target.details.time if target else None)
     with staging.durably() as transaction:
+        transaction.set_steps(operation)
         transaction.set_state(operation.id, State.DONE)

@@ -32,6 +32,15 @@ class Push(TypedDict):
     reason: NotRequired[str]  # why it is sensitive
 
 
+class Use(TypedDict):
+    """Why a change cannot land for now: a process is using this file."""
+
+    where: Literal["host", "jail"]
+    path: str  # the change's own, or another of the same database
+    pid: NotRequired[int]  # as that side sees it
+    process: NotRequired[str]
+
+
 Change = TypedDict(
     "Change",
     {
@@ -51,6 +60,7 @@ Change = TypedDict(
         "commits": NotRequired[list[Commit]],
         "conflict": NotRequired[str],  # what the conflict of a ref or an index is
         "by_git": NotRequired[bool],  # it is a ref or an index, which git writes
+        "in_use": NotRequired[Use],
     },
 )
 

@@ -11,7 +11,15 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
-from shadowsh.protocol.shapes import Blocked, Change, CommandSummary, FileStatistics, LogEntry, Push
+from shadowsh.protocol.shapes import (
+    Blocked,
+    Change,
+    CommandSummary,
+    FileStatistics,
+    LogEntry,
+    Push,
+    Use,
+)
 
 Paths = list[str] | None  # relative to the project; None for all
 Ignored = Literal["show", "fold", "omit"]  # what a diff does with the files that git ignores
@@ -205,6 +213,7 @@ class ForgetPushes(Request[Done]):
 
 class Restaged(Struct):
     changes: list[Change] | None = None  # None if there was no apply to roll back
+    in_use: list[Use] = []  # if there is any, nothing was done
 
 
 class RollBack(Request[Restaged]):
@@ -230,6 +239,7 @@ class UndoOutcome(Struct):
     undone: LogEntry | None = None
     entry: LogEntry | None = None  # the undo's own
     left: list[str] = []  # build output that could not be put back
+    emptied: list[str] = []  # files that stay, empty, since a job is writing them
 
 
 class Undo(Request[UndoOutcome]):

@@ -7,6 +7,8 @@ import msgspec
 
 from shadowsh.protocol.shapes import FileType
 
+CLOCK_TICK_NS = 20_000_000  # file times can lag behind the clock by this much
+
 _LATEST = 2**63 - 1  # the largest mtime that can be stored
 
 

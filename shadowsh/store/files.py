@@ -1,13 +1,12 @@
 """Reading and comparing the entries of a tree that others may be changing."""
 
-import fcntl
 import os
-import signal
 import stat
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from shadowsh.linux.tree import Tree, closing
+from shadowsh.linux.writers import has_writer
 from shadowsh.store import content
 from shadowsh.store.entry import Entry, is_file, known_equal
 from shadowsh.text.encodings import BINARY_PROBE, is_binary
@@ -63,13 +62,10 @@ class Files:
         return closing(self.tree.open_listed(path)[0]) if text is None else nullcontext(text)
 
     def is_open_for_writing(self, path: bytes) -> bool:
-        """Whether any process has the file open for writing. If so, a read lease is refused."""
-        try:
-            with closing(self.tree.open_regular(path)) as opened:
-                fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # harmless, should it be broken
-                fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
+        """Whether any process has the file open for writing."""
+        # It may be missing, unreadable, or no regular file.
+        with suppress(OSError), closing(self.tree.open_regular(path)) as opened:
+            return has_writer(opened)
         return False
 
     def learn_if_binary(self, path: bytes, entry: Entry) -> None:

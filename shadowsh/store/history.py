@@ -13,6 +13,13 @@ from shadowsh.protocol.shapes import EntryKind
 from shadowsh.store.entry import Entry
 
 
+class Original(msgspec.Struct, omit_defaults=True):
+    """What the project's entry had besides its mode and its bytes."""
+
+    attributes: dict[bytes, bytes] = {}  # extended
+    is_linked: bool = False  # it had other names too
+
+
 class Step(msgspec.Struct, array_like=True, gc=False):
     """One path's change: of the project for an apply or a rollback, else of the view."""
 
@@ -21,9 +28,10 @@ class Step(msgspec.Struct, array_like=True, gc=False):
     after: Entry | None
     conflict: bool = False  # staging it again must bring the conflict back
     shown: Entry | None = None  # what the view had, where the project got a secret's real bytes
+    original: Original | None = None  # of what an apply replaces, or a rollback brings back
 
     def reversed(self) -> "Step":
-        return Step(self.path, self.after, self.before, self.conflict)
+        return Step(self.path, self.after, self.before, self.conflict, original=self.original)
 
 
 class State(enum.StrEnum):
@@ -31,6 +39,15 @@ class State(enum.StrEnum):
     RESTAGING = "restaging"  # the view may be half written, and recovery finishes it
     DONE = "done"
     REVERTED = "reverted"  # rolled back, or undone
+
+
+class Discarding(msgspec.Struct, omit_defaults=True):
+    """What a discard does besides letting the view follow the project."""
+
+    pinned: list[bytes] = []  # these get the step's `after`, which is from the jail's own commit
+    repositories: list[bytes] = []  # that go whole
+    is_all: bool = False
+    keeps_base: bool = False
 
 
 class Details(msgspec.Struct, omit_defaults=True):
@@ -45,6 +62,7 @@ class Details(msgspec.Struct, omit_defaults=True):
     is_housekeeping: bool = False  # the agent ran it for itself, and not for its model
     git: list[GitStep] = []
     records: bytes = b""  # of the repositories that a discard dropped, or its undo brings back
+    discarding: Discarding | None = None
 
 
 class Operation(NamedTuple):

@@ -94,6 +94,13 @@ class Transaction:
     def set_state(self, id_: int, state: State) -> None:
         self._database.execute("UPDATE operations SET state = ? WHERE id = ?", (state.value, id_))
 
+    def set_steps(self, operation: Operation) -> None:
+        """Store an entry's steps again, as they turned out."""
+        count = len(operation.steps) + len(operation.details.git)
+        query = "UPDATE operations SET step_count = ?, details = ?, steps = ? WHERE id = ?"
+        encoded = _encode(operation.details), _encode(operation.steps)
+        self._database.execute(query, (count, *encoded, operation.id))
+
     def remove_entry(self, id_: int) -> None:
         self._database.execute("DELETE FROM operations WHERE id = ?", (id_,))
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from shadowsh.changes.commandlog import CommandRecord
 from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
+from shadowsh.operations.recover import tell_what_was_changed
 from shadowsh.operations.snapshot import Snapshot
 from shadowsh.protocol.verbs import Caller, Paths, Request
 from shadowsh.protocol.wire import Kind
@@ -84,4 +85,9 @@ def answer(conversation: Conversation, request: Request[Any], caller: Caller) ->
     if caller not in request.callers:
         raise ShadowError(f"cannot {doing} inside the jail", "do it in a terminal outside the jail")
     with explained(doing), conversation.services.workspace.turn():
-        return handle(conversation, request)
+        last_id = conversation.staging.history.last_id()
+        try:
+            with explained(doing):
+                return handle(conversation, request)
+        except ShadowError as failure:
+            raise tell_what_was_changed(conversation.staging, failure, last_id) from None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from shadowsh.changes.commandlog import CommandLog
+from shadowsh.changes.listing import count_staged
 from shadowsh.config.schema import Config
 from shadowsh.errors import ShadowError
 from shadowsh.git.picture import take_picture
@@ -147,7 +148,8 @@ class Workspace:
             last = staging.history.last(1)
             picture = take_picture(staging)
             left = {
-                "staged": picture.count + sum(len(work.pushes) for work in picture.works.values()),
+                "staged": count_staged(staging)
+                + sum(len(work.pushes) for work in picture.works.values()),
                 "last_entry": last[0].details.time if last else 0,
             }
         self._lock.acquire()

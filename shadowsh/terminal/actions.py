@@ -4,6 +4,7 @@ import subprocess
 
 from shadowsh import places
 from shadowsh.client.control import Control
+from shadowsh.client.landing import land
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Blocked
@@ -38,7 +39,7 @@ def allow(control: Control, host: str) -> str:
 
 def _apply(control: Control, snapshot: int) -> str:
     with progress_bar("applying") as progress:
-        reply = control.call(verbs.Apply(snapshot=snapshot), progress)
+        reply = land(control, verbs.Apply(snapshot=snapshot), progress)
     lines = [outcome.applied(reply)] if reply.applied or not outcome.held_back(reply) else []
     if why := outcome.held_back(reply):
         lines.append(str(ShadowError(*why)))

@@ -3,7 +3,10 @@
 import os
 import re
 
+from msgspec.structs import replace
+
 from shadowsh.protocol import verbs
+from shadowsh.protocol.uses import say_uses
 from shadowsh.terminal import summary
 from shadowsh.text.quoting import counted, name_some, quote
 
@@ -77,6 +80,21 @@ def _ways_out(cause: str, *, has_file_conflicts: bool) -> str:
 
 def held_back(reply: verbs.ApplyOutcome) -> tuple[str, str] | None:
     """What stayed staged against the person's wish, and a hint."""
+    used = [change for change in reply.held if "in_use" in change]
+    if not used or reply.conflicts:
+        return _held_back(reply)
+    names = name_some([os.fsencode(change["path"]) for change in used], _MOST_NAMED)
+    cause = f"held back {names}: {say_uses(change['in_use'] for change in used)}"
+    hint = (
+        "stop that process and apply again; or drop it with `shadow discard PATH`; or add --force"
+    )
+    if sensitive := [change for change in reply.held if "reason" in change and change not in used]:
+        also = _held_back(replace(reply, held=sensitive)) or ("", "")
+        return f"{cause}; {also[0]}", f"{hint}. For the sensitive ones, {also[1]}"
+    return cause, hint
+
+
+def _held_back(reply: verbs.ApplyOutcome) -> tuple[str, str] | None:
     if told := [change for change in reply.conflicts if "conflict" in change]:
         others = [os.fsencode(c["path"]) for c in reply.conflicts if "conflict" not in c]
         causes = [change["conflict"] for change in told[:_MOST_NAMED]]

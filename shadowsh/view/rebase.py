@@ -1,6 +1,9 @@
 """Merging the person's edit of a file into the staged version of it."""
 
+from typing import Protocol
+
 from shadowsh.linux.tree import ROOT, split
+from shadowsh.store import content
 from shadowsh.store.contents import Contents
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.files import Files
@@ -17,8 +20,49 @@ def _other_wins(base: object, one: object, other: object) -> bool | None:
     return False if other == base else None
 
 
+class Source(Protocol):
+    """Where a merge finds its three versions, and leaves its result."""
+
+    def has(self, entry: Entry | None) -> bool: ...
+    def read(self, entry: Entry) -> bytes: ...
+    def put(self, data: bytes) -> bytes: ...
+
+
+class Unstored:
+    """The store, plus bytes that are only in memory. So a merge that fails takes no space."""
+
+    def __init__(self, store: Contents) -> None:
+        self._store = store
+        self._texts: dict[bytes, bytes] = {}
+
+    def has(self, entry: Entry | None) -> bool:
+        return (entry is not None and entry.content in self._texts) or self._store.has(entry)
+
+    def read(self, entry: Entry) -> bytes:
+        text = self._texts.get(entry.content)
+        return self._store.read(entry) if text is None else text
+
+    def put(self, data: bytes) -> bytes:
+        self._texts[digest := content.digest(data, len(data))] = data
+        return digest
+
+    def load(self, files: Files, path: bytes, entry: Entry) -> bool:
+        """Read a file, and give `entry` its digest. False if it is no longer as `entry` says."""
+        if self.has(entry):
+            return True
+        text, now = files.read(path, entry.size), files.entry(path)
+        if text is None or now is None or now.stamp != entry.stamp:
+            return False
+        entry.content = self.put(text)
+        return True
+
+    def store_all(self) -> None:
+        for text in self._texts.values():
+            self._store.put(text)
+
+
 def merge_entries(
-    store: Contents, base: Entry | None, one: Entry | None, other: Entry | None
+    store: Source, base: Entry | None, one: Entry | None, other: Entry | None
 ) -> Entry | None:
     """Merge both sides' changes of a file, with the result in the store. None for a conflict."""
     if not (base and one and other and all(map(is_file, (base, one, other)))):
@@ -46,16 +90,21 @@ class Rebaser:
 
     def merged(self, path: bytes, row: Row, host: Entry | None) -> Entry | None:
         """What the view should show, with its bytes in the store. None for a conflict."""
-        store, base, staged = self._contents, row.base, row.staged
+        texts = Unstored(self._contents)
+        if merged := self._merged(texts, path, row, host):
+            texts.store_all()
+        return merged
+
+    def _merged(self, store: Unstored, path: bytes, row: Row, host: Entry | None) -> Entry | None:
+        base, staged = row.base, row.staged
         if row.base_unknown or not (host and staged and is_file(host) and is_file(staged)):
             return None
         repository = self._git_places.common_around(split(path)[0])
         inner = inner_path(path, repository or ROOT)
         if max(host.size, staged.size) > merge.LARGEST or (repository and not is_mergeable(inner)):
             return None
-        for files, entry in ((self._host, host), (self._upper, staged)):
-            if store.capture(files, path, entry) is not entry:
-                return None
+        if not (store.load(self._host, path, host) and store.load(self._upper, path, staged)):
+            return None
         if repository is None:
             return merge_entries(store, base, host, staged)
         if base and not (is_file(base) and store.has(base)):

@@ -2,12 +2,19 @@
 
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
 
 from shadowsh.linux.tree import ROOT, ancestors, split, tree_order
 from shadowsh.store.contents import Budget
-from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
+from shadowsh.store.entry import (
+    CLOCK_TICK_NS,
+    Entry,
+    is_directory,
+    is_file,
+    is_untouched,
+    known_equal,
+)
 from shadowsh.store.files import Files, equal
 from shadowsh.store.ledger import Ledger, Row
 from shadowsh.store.session import SessionStore
@@ -15,21 +22,22 @@ from shadowsh.view.backends.base import Backend
 from shadowsh.view.backends.overlay import is_whiteout
 from shadowsh.view.gitplaces import may_be_gits
 from shadowsh.view.hidden import HiddenPaths
+from shadowsh.view.recentedits import RecentEdits
 from shadowsh.view.watcher import Events, Watcher
-
-# File times come from a clock that ticks up to this slowly, so an equal stamp that is this
-# recent may hide a second write.
-_CLOCK_TICK_NS = 20_000_000
-# For this long after the person's edit, a command that was already running may not have seen it.
-_RACE_SECONDS = 30
 
 
 class Recorder:
     """Keeps the ledger's rows in step with the upper layer, and watches both trees."""
 
     def __init__(
-        self, backend: Backend, host: Files, store: SessionStore, hidden: HiddenPaths
+        self,
+        backend: Backend,
+        host: Files,
+        store: SessionStore,
+        hidden: HiddenPaths,
+        recent_edits: RecentEdits,
     ) -> None:
+        self.recent_edits = recent_edits
         self._backend, self._hidden = backend, hidden
         self._ledger, self._contents = store.ledger, store.contents
         self._transaction = store.transaction
@@ -38,8 +46,10 @@ class Recorder:
         self.upper_watcher = Watcher(backend.upper, hidden)
         # The view has followed everything that the host did before this time.
         self.synced_until: int = store.ledger.fact("horizon") or time.time_ns()
-        # When the host last edited each file under the running command, if there is one.
-        self.edited_meanwhile: dict[bytes, float] | None = None
+        self._unfollowed = Events()  # taken from the host's watcher, and not yet in the view
+        # The host's paths that the view cannot show, by the staged file that is in their way.
+        self.blocked: dict[bytes, set[bytes]] = {}
+        self.written: set[bytes] = set()  # the paths whose upper entries are new; see steady.py
         # Clean paths at which the view may differ from the host.
         self.stale: set[bytes] = set()
         # What the view showed at each path before the jail's latest changes, for the history.
@@ -67,6 +77,21 @@ class Recorder:
                     paths.update(self._ledger.below(tree))
         self.examine(paths, events)
 
+    def take_host_events(self, before_forgetting: Callable[[Events], None]) -> Events:
+        """Return what the host has done, once the jail can no longer act on what was there before.
+
+        Until the kernel has forgotten its lookups, the jail may copy up a file that the host has
+        replaced, or make a directory that hides the host's new one.
+        """
+        events = self._unfollowed = self._unfollowed.followed_by(self.host_watcher.take())
+        if events:
+            before_forgetting(events)
+            self._backend.forget_lookups()
+            self._backend.await_calls({split(path)[0] for path in events.trees & events.arrived})
+            self.record(everything=False)
+            self._unfollowed = Events()
+        return events
+
     def _scan(self) -> set[bytes]:
         """Every path of the upper layer or the ledger, less the files that are as recorded."""
         rows, paths, unchanged = self._ledger.rows, {ROOT}, []
@@ -91,7 +116,8 @@ class Recorder:
             moved = [(path, entry) for path, entry in found if self._differs(path, entry, batch)]
             hosts = self._host.entries([path for path, _ in moved])
             # After reading the host, so that no edit can fall between the two.
-            batch.host_events = self.host_watcher.peek()
+            batch.host_events = self._unfollowed.followed_by(self.host_watcher.peek())
+            self.recent_edits.begin_batch()
             for (path, upper), host in zip(moved, hosts, strict=True):
                 self._examine(path, upper, host, batch)
             pending, batch.hidden = batch.hidden.difference(self._ledger.rows), set()
@@ -116,7 +142,7 @@ class Recorder:
             return row.staged is not None or (upper is not None and not row.covers)
         if is_directory(upper) and not row.covers and self._backend.is_opaque(path):
             return True
-        is_recent = batch.events.lost and upper.ctime > self.synced_until - _CLOCK_TICK_NS
+        is_recent = batch.events.lost and upper.ctime > self.synced_until - CLOCK_TICK_NS
         return is_recent or not is_untouched(row.staged, upper)
 
     def _examine(
@@ -129,6 +155,9 @@ class Recorder:
         row = copy(self._ledger.rows.get(path))
         if row is None:
             if upper is None and not is_hidden:
+                return
+            if upper is None and not was_hidden and batch.host_events.made(path):
+                self.stale.add(path)  # the jail has not deleted it, but only never seen it
                 return
             base = None if was_hidden else host
             row = Row(base, base)
@@ -143,14 +172,17 @@ class Recorder:
                 batch.hidden.update(each for each in below if each not in self._hidden)
         shown, was_changed = row.staged, row.changed
         row.staged, row.covers = staged, covers or (row.covers and upper is None)
-        if batch.events is not None and self.edited_meanwhile and not is_untouched(shown, staged):
-            edited = self.edited_meanwhile.get(path)
-            row.base_unknown |= edited is not None and time.monotonic() - edited < _RACE_SECONDS
+        if batch.events is not None and not is_untouched(shown, staged):
+            row.base_unknown = row.base_unknown or self.recent_edits.may_revert(path, staged)
+        if path in self.blocked and (staged is None or is_directory(staged)):
+            self.stale |= self.blocked.pop(path)
         self._decide_if_changed(path, row, host)
         if staged and shown and shown.content and staged.stamp == shown.stamp:
             self._upper.identify(path, staged)  # to notice a second write within one clock tick
-        if batch.events is not None and not known_equal(shown, staged):
+        is_jails = batch.events is not None and (row.changed or was_changed)
+        if is_jails and not known_equal(shown, staged):
             self.previous.setdefault(path, shown)
+        self.written.add(path)
         if row.changed and not was_changed and is_file(row.base):
             batch.new_bases.append((path, row))
         if (row.changed or was_changed) and may_be_gits(path):
@@ -180,9 +212,11 @@ class Recorder:
         If so, the base is unknown: the kernel records none at a copy-up, and what the host has now
         may not be what the jail started from.
         """
+        if host is None:
+            return events.may_have_removed(path)
         if events.concern(path):
             return True
-        if host is None or is_directory(host):
+        if is_directory(host):
             return False
         if self.synced_until < host.ctime <= time.time_ns():
             return True

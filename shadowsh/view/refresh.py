@@ -5,7 +5,6 @@ an opaque directory or a clean copy hides. They are repaired by writing through 
 """
 
 import sqlite3
-import time
 from contextlib import suppress
 
 from shadowsh.linux.tree import GRAFT, ROOT, ancestors, is_under, join, split, tree_order
@@ -16,14 +15,13 @@ from shadowsh.store.ledger import Row
 from shadowsh.store.session import SessionStore
 from shadowsh.view import write
 from shadowsh.view.backends.base import Backend
+from shadowsh.view.backends.overlay import INODE_BITS
 from shadowsh.view.gitplaces import GitPlaces
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.rebase import Rebaser
 from shadowsh.view.record import Recorder
 from shadowsh.view.repair import Repairer
 from shadowsh.view.watcher import Events
-
-_INODE_BITS = 2**48 - 1  # above them, the overlay numbers its layers
 
 
 def _passes_through(view: Entry | None, host: Entry | None) -> bool:
@@ -71,10 +69,10 @@ class Refresher:
             candidates = [
                 p for p in paths if p in suspects or events.lost or events.concern_tree(p)
             ]
-            paths |= self._evict_replaced(sorted(candidates, key=tree_order))
+            paths |= self._evict_replaced(sorted(candidates, key=tree_order), events)
         ordered = sorted((path for path in paths if path not in self._hidden), key=tree_order)
         found = zip(ordered, self._host.entries(ordered), self._view.entries(ordered), strict=True)
-        wrong, moved, budget = {}, {}, Budget()
+        wrong, moved, edited, budget = {}, {}, [], Budget()
         for path, host, view in found:
             row = self._ledger.rows.get(path)
             if (
@@ -82,7 +80,7 @@ class Refresher:
                 and events.concern(path)
                 and not (row and is_untouched(row.base, host))
             ):
-                self._note_edit(path)
+                edited.append(path)
             if self._is_wrong(path, host, view):
                 wrong[path] = host
             elif row is None:
@@ -91,23 +89,35 @@ class Refresher:
             elif (row := self._ledger.rows[path]).changed and not is_untouched(row.base, host):
                 moved[path] = host
         if wrong:
-            self.repairer.repair(wrong, events if announce else None)
+            self.repairer.repair(wrong, events, announce=announce)
         if moved:
             self._merge(moved)
+        self._recorder.recent_edits.note(filter(self._may_be_written_back, edited))
+        self._find_unlisted(suspects | (events.went & events.trees))
 
-    def _note_edit(self, path: bytes) -> None:
-        """Note when the host edited a file, since a running command may write the old one back.
+    def _may_be_written_back(self, path: bytes) -> bool:
+        """Whether a job could revert the host's edit of a file, by writing what it read earlier.
 
-        A file that is open for writing in the jail needs no note, nor do git's files, which git
-        reads under its own lock.
+        A file that is open for writing in the jail has been given the edit in place, and git reads
+        its own files under a lock.
         """
-        noted = self._recorder.edited_meanwhile
-        if noted is None or b"/.git/" in b"/" + path or is_under(path, GRAFT):
-            return
-        if not self._upper.is_open_for_writing(path):
-            noted[path] = time.monotonic()
+        if b"/.git/" in b"/" + path or is_under(path, GRAFT):
+            return False
+        return path not in self._ledger.rows or not self._upper.is_open_for_writing(path)
 
-    def _evict_replaced(self, paths: list[bytes]) -> set[bytes]:
+    def _find_unlisted(self, directories: set[bytes]) -> None:
+        """Mark as failed the staged directories that list as empty, though they are not.
+
+        That happens while a process holds one that the host has removed.
+        """
+        rows = self._ledger.rows
+        for path in directories & rows.keys():
+            if is_directory(rows[path].staged) and not self._view.tree.names(path):
+                names = self._upper.tree.names(path)
+                if any((row := rows.get(join(path, name))) and row.staged for name in names):
+                    self.repairer.failed.add(path)
+
+    def _evict_replaced(self, paths: list[bytes], events: Events) -> set[bytes]:
         """Evict directories that the host has replaced, and return the paths to make again.
 
         While a process holds such a directory, the view goes on showing the old one. It is removed
@@ -121,13 +131,13 @@ class Refresher:
         for path, host, view in found:
             if not (host and view and is_directory(host) and is_directory(view)):
                 continue
-            if path in (ROOT, GRAFT) or not (host.inode ^ view.inode) & _INODE_BITS:
+            if path in (ROOT, GRAFT) or not (host.inode ^ view.inode) & INODE_BITS:
                 continue
             if path in evicted or self._is_in_opaque(path, opaque):
                 continue
             below = {path, *self._view.tree.descendants(path), *self._ledger.below(path)}
             if self._ledger.changed.isdisjoint(below) and not any(p in self._hidden for p in below):
-                self.repairer.repair(dict.fromkeys(sorted(below, key=tree_order)))
+                self.repairer.repair(dict.fromkeys(sorted(below, key=tree_order)), events)
                 evicted |= below | set(self._recorder.host_watcher.walk(path))
             else:
                 self.repairer.failed.add(path)
@@ -156,7 +166,7 @@ class Refresher:
                 if merged is None:
                     continue
                 if not known_equal(merged, row.staged):
-                    written = self.repairer.put(path, merged, self._contents.data, in_place=False)
+                    written = self.repairer.put(path, merged, self._contents.data)
                     if written is None:
                         continue
                 self._transaction.put(path, Row(host, merged, changed=True, covers=True))

@@ -2,11 +2,12 @@
 
 import errno
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from shadowsh.linux.tree import all_above, ancestors
-from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched
+from shadowsh.store.entry import CLOCK_TICK_NS, Entry, is_directory, is_file, is_untouched
 from shadowsh.store.files import Files
 from shadowsh.store.ledger import Row
 from shadowsh.store.session import SessionStore
@@ -16,8 +17,6 @@ from shadowsh.view.backends.overlay import is_whiteout
 from shadowsh.view.record import Recorder
 from shadowsh.view.watcher import Events
 from shadowsh.view.write import Source
-
-_TICK_NS = 20_000_000  # file times can lag behind the clock by this much
 
 
 class Repairer:
@@ -30,25 +29,29 @@ class Repairer:
         self._transaction = store.transaction
         self._host, self._upper = host, Files(backend.upper)
         self._view = Files(backend.view)
+        self._events = Events()  # that the present repair follows
         self._in_place: set[bytes] = set()  # files that the host wrote without replacing them
         self.failed: set[bytes] = set()  # tried again at the next refresh
 
-    def repair(self, wrong: dict[bytes, Entry | None], announced: Events | None = None) -> None:
+    def repair(
+        self, wrong: dict[bytes, Entry | None], events: Events, *, announce: bool = False
+    ) -> None:
         """Give the view the host's entries in `wrong`, which is in tree order.
 
-        With `announced`, a file watcher in the jail hears those events as they happened.
+        With `announce`, a file watcher in the jail hears the host's `events` as they happened.
         """
         copies = dict(zip(wrong, write.with_current_times([*wrong.values()]), strict=True))
         if not self._backend.shows_host:
             copies |= {path: host for path, host in wrong.items() if self._keeps_time(path, host)}
-        self._in_place = announced.paths - announced.arrived if announced else set()
+        self._events = events
+        self._in_place = events.paths - events.arrived if announce else set()
         done: dict[bytes, Entry | None] = {}
         above = sorted(all_above(wrong).difference(self._ledger.rows))
         passed_through = dict(zip(above, self._view.entries(above), strict=True))
         # Remove from the bottom up, and then write from the top down.
         for path, host in reversed(wrong.items()):
             if host is None:
-                if announced and self._view.entry(path) is None:
+                if announce and self._view.entry(path) is None:
                     self._announce_removal(path)
                 self._repair_path(path, None, None, done)
         for path, host in wrong.items():
@@ -74,7 +77,7 @@ class Repairer:
         if path not in self._ledger.rows:
             return True
         is_prompt = self._recorder.host_watcher.descriptor is not None
-        return bool(is_prompt and host and host.mtime > self._recorder.synced_until - _TICK_NS)
+        return bool(is_prompt and host and host.mtime > self._recorder.synced_until - CLOCK_TICK_NS)
 
     def _announce_removal(self, path: bytes) -> None:
         """Create and remove a file that is already gone, so that a watcher hears of it."""
@@ -95,7 +98,7 @@ class Repairer:
             if is_directory(shown):
                 break
             if shown is not None:
-                self._transaction.mark_conflict(above)
+                self._recorder.blocked.setdefault(above, set()).add(path)
                 return False
             missing.append(above)
         for directory in reversed(missing):
@@ -116,7 +119,7 @@ class Repairer:
                 return False
             if host is None or copy is None:
                 if not self.is_as_recorded(path):
-                    return self._keep_jails_write(path)
+                    return self._keep_jails_write(path, host)
                 view.remove(path)
                 if view.status(path):  # with its lower directory gone, rmdir gives ENOENT
                     raise OSError(errno.ESTALE, "held by a process")
@@ -124,7 +127,7 @@ class Repairer:
                 in_place = path in self._in_place
                 written = self.put(path, copy, self._host.data, in_place=in_place)
                 if written is None:
-                    return self._keep_jails_write(path)
+                    return self._keep_jails_write(path, host)
                 host.content = written
         except PermissionError:  # the person could not read it either
             return False
@@ -149,12 +152,13 @@ class Repairer:
             return upper is None or is_directory(upper)
         return is_untouched(row.staged, None if upper and is_whiteout(upper.mode) else upper)
 
-    def _keep_jails_write(self, path: bytes) -> bool:
+    def _keep_jails_write(self, path: bytes, host: Entry | None) -> bool:
         """Record a write that the jail made just before the repair.
 
-        Always False: not repaired. The jail started from a version that the host no longer has.
+        Always False: not repaired. The jail may have started from a version that the host no longer
+        has, unless the host never had one.
         """
-        if path not in self._ledger.rows:
+        if path not in self._ledger.rows and (host or self._events.may_have_removed(path)):
             self._transaction.put(path, Row(None, None, changed=True, base_unknown=True))
         self._recorder.examine([path], Events({path}))
         return False
@@ -167,20 +171,30 @@ class Repairer:
         else:
             self.failed.add(path)
 
-    def put(self, path: bytes, entry: Entry, source: Source, *, in_place: bool) -> bytes | None:
+    def put(
+        self,
+        path: bytes,
+        entry: Entry,
+        source: Source,
+        *,
+        in_place: bool = False,
+        is_safe: Callable[[], bool] | None = None,
+    ) -> bytes | None:
         """Write an entry through the view. Returns its digest or target, or None if it gave way.
 
-        It gives way to a write by the jail. A process that has the file open for writing must go on
-        writing to what the view shows, so then the file is rewritten and not replaced.
+        It gives way to a write by the jail, or else if `is_safe` says so. A process that has the
+        file open for writing must go on writing to what the view shows, so then the file is
+        rewritten and not replaced.
         """
         view = self._view.tree
-        is_safe = partial(self.is_as_recorded, path)
+        may_write = is_safe or partial(self.is_as_recorded, path)
         can_rewrite = is_file(entry) and is_file(self._view.entry(path))
         if can_rewrite and (in_place or self._upper.is_open_for_writing(path)):
             with suppress(OSError):  # it is being executed, say; then replace it
-                return write.rewrite(view, path, entry, source, is_safe)
+                return write.rewrite(view, path, entry, source, may_write)
 
         def is_still_free() -> bool:
-            return not (can_rewrite and self._upper.is_open_for_writing(path)) and is_safe()
+            is_written = can_rewrite and not is_safe and self._upper.is_open_for_writing(path)
+            return not is_written and may_write()
 
         return write.replace(view, path, entry, source, is_still_free)

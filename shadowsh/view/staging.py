@@ -8,22 +8,26 @@ from typing import Any
 from shadowsh.guards.guarded import GuardedPaths
 from shadowsh.linux.proctables import ProcTables
 from shadowsh.linux.tree import ROOT
-from shadowsh.store.entry import Entry
+from shadowsh.store.entry import Entry, is_directory
 from shadowsh.store.files import Files
 from shadowsh.store.location import Location
 from shadowsh.store.roots import Roots
 from shadowsh.store.session import SessionStore
 from shadowsh.store.transaction import Transaction
+from shadowsh.view.absorbed import AbsorbedChanges
 from shadowsh.view.backends.choose import BACKENDS
 from shadowsh.view.checkignore import IgnoreCheckers
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.masking.masks import MaskedFiles, MaskRules
 from shadowsh.view.masking.remembered import RememberedSecrets
+from shadowsh.view.recentedits import RecentEdits
 from shadowsh.view.record import Recorder
 from shadowsh.view.refresh import Refresher
 from shadowsh.view.repositories.base import freeze
 from shadowsh.view.repositories.layers import Layers
 from shadowsh.view.repositories.tracked import Repositories
+from shadowsh.view.steady import SteadyStatus
+from shadowsh.view.torn import mend_torn_files
 from shadowsh.view.watcher import Events
 from shadowsh.view.write import TEMPORARY_PREFIX
 
@@ -56,11 +60,16 @@ class Staging:
         self.masked_project = MaskedFiles(self.backend.host, roots.project, rules)
         self.guarded = GuardedPaths(roots.project)
         self.ignore_checkers = IgnoreCheckers(roots.project, f"{location.directory}/ignore")
-        self.recorder = Recorder(self.backend, self.masked_project, store, self.hidden)
+        self.recent_edits = RecentEdits(self.jailed_processes)
+        self.recorder = Recorder(
+            self.backend, self.masked_project, store, self.hidden, self.recent_edits
+        )
         self._layers = Layers(
             self.directory, roots, self.backend, self.masked_project, store, self.recorder
         )
         self.repositories = Repositories(self._layers)
+        self.absorbed = AbsorbedChanges(self.repositories)
+        self._steady = SteadyStatus(self.backend, self.ledger)
         self.git_picture: tuple[object, Any] = None, None  # see git/picture.py
         self.refreshes = 0  # how often the view has followed the host
         self.placeholders: dict[bytes, tuple[object, bool]] = {}  # see changes/placeholders.py
@@ -77,8 +86,12 @@ class Staging:
         self._refresher = Refresher(
             self.backend, self.masked_project, self.store, self.recorder, self.hidden
         )
-        self._layers.repairer = self._refresher.repairer
+        self.repairer = self._layers.repairer = self._refresher.repairer
         self.recorder.stale.update(secrets, self.ledger.rows, self._refresher.covered_host_paths())
+        self.recorder.stale.update(self.absorbed.paths)
+        self.recorder.written = {
+            p for p, row in self.ledger.rows.items() if is_directory(row.staged)
+        }
         self.sync()
 
     def _survey_project(self) -> set[bytes]:
@@ -93,6 +106,7 @@ class Staging:
         recorder = self.recorder
         is_same_view = (self.ledger.fact("backend") or b"overlay") == self.backend.name.encode()
         if is_same_view and not self.ledger.fact("emptying"):
+            mend_torn_files(self._layers)
             recorder.upper_watcher.peek().lost = recorder.host_watcher.peek().lost = True
             recorder.record(everything=True)
             recorder.host_watcher.peek().lost = False  # a new mount has looked nothing up
@@ -145,9 +159,11 @@ class Staging:
         recorder = self.recorder
         started, version = time.time_ns(), self.repositories.version
         self.guarded.expire()
-        recorder.record(everything=thorough)
+        with self.recent_edits.recording():
+            recorder.record(everything=thorough)
+        self._hold_written()
+        events = recorder.take_host_events(self._steady.make_way)
         self.repositories.notice()
-        events = recorder.host_watcher.take()
         if events:
             changed = self._changed_in_project(events)
             self.guarded.update(changed)
@@ -161,13 +177,22 @@ class Staging:
             if events:
                 self.refreshes += 1
             freeze(self.repositories, self.ignore_checkers, events, self.refreshes)
-            with self.repositories.following(events):
+            blocked = set(recorder.blocked)
+            with self.absorbed.following(events), self.repositories.following(events):
                 self._refresher.refresh(events, since, announce=announce)
-            if recorder.stale and self.repositories.version != version:
+            is_unblocked = not blocked.issubset(recorder.blocked)
+            if recorder.stale and (is_unblocked or self.repositories.version != version):
                 self._refresher.refresh(Events(), since, announce=False)
+            self._hold_written()
+            self._steady.settle()
         recorder.synced_until = started
         if has_news or self.transaction.has_rows or self.repositories.version != version:
             self.save()
+
+    def _hold_written(self) -> None:
+        if written := self.recorder.written:
+            self.recorder.written = set()
+            self._steady.hold(written)
 
     def tighten_masks(self, rules: MaskRules) -> None:
         """Mask whatever `rules` add, and update the view. Nothing is unmasked."""
@@ -190,7 +215,7 @@ class Staging:
     @property
     def unrepaired(self) -> set[bytes]:
         """Paths at which the view could not be made to show the host."""
-        return self._refresher.repairer.failed
+        return self.repairer.failed
 
     def _add_facts(self) -> None:
         """Add the time of the last sync and the known secrets to the open transaction."""

@@ -8,20 +8,27 @@ from typing import Protocol
 import msgspec
 
 from shadowsh.linux import inotify, mounts
-from shadowsh.linux.tree import ROOT, Tree, ancestors, join
+from shadowsh.linux.tree import GRAFT, ROOT, Tree, ancestors, join
+from shadowsh.places import is_within
 
 _CAME = inotify.CREATE | inotify.MOVED_TO
 _WENT = inotify.DELETE | inotify.MOVED_FROM
 _MASK = _CAME | _WENT | inotify.MODIFY | inotify.ATTRIBUTES | inotify.CLOSE_WRITE
 # The person's editor needs watches too, and the limit is per user.
 _WATCH_LIMIT_DIVISOR = 3
+# Only this kernel writes these, so inotify hears every change. FUSE and any that is not known here
+# may be written from behind.
+_LOCAL_FILE_SYSTEMS = {
+    *("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "jfs", "nilfs2"),
+    *("reiserfs", "ubifs", "vfat", "exfat", "ntfs3", "hfsplus", "ecryptfs", "overlay"),
+    *("tmpfs", "ramfs", "rootfs", "squashfs", "erofs", "iso9660"),
+}
 
 
-def is_remote(file_system: str) -> bool:
-    """Whether another machine can write this type of file system, unseen by inotify."""
-    return file_system.startswith(
-        ("9p", "v9fs", "drvfs", "nfs", "cifs", "smb", "virtiofs", "vboxsf", "ceph", "fuse.sshfs")
-    )
+def unheard_file_systems(directory: str) -> set[str]:
+    """The types of file system at or below a real path whose changes inotify may not hear."""
+    inside = (kind for point, kind in mounts.mount_points().items() if is_within(point, directory))
+    return {mounts.file_system_of(directory), *inside} - _LOCAL_FILE_SYSTEMS
 
 
 class Paths(Protocol):
@@ -37,6 +44,9 @@ class Events(msgspec.Struct):
     trees: set[bytes] = set()  # directories that came or went
     arrived: set[bytes] = set()  # created or moved here, rather than written in place
     lost: bool = False  # anything else may have changed too
+    created: set[bytes] = set()  # where there was nothing, or only an empty directory
+    went: set[bytes] = set()  # deleted, or moved away
+    moved: set[bytes] = set()  # directories that were moved away, with all in them
 
     def __bool__(self) -> bool:
         return self.lost or bool(self.paths)
@@ -51,6 +61,22 @@ class Events(msgspec.Struct):
             path in self.trees or not self.trees.isdisjoint(ancestors(path))
         )
 
+    def may_have_removed(self, path: bytes) -> bool:
+        return path in self.went or (
+            bool(self.moved) and not self.moved.isdisjoint(ancestors(path))
+        )
+
+    def made(self, path: bytes) -> bool:
+        """Whether there was surely nothing at the path before these events."""
+        is_created = path in self.created or not self.created.isdisjoint(ancestors(path))
+        return is_created and not (self.lost or self.may_have_removed(path))
+
+    def followed_by(self, later: "Events") -> "Events":
+        if not (self and later):
+            return self or later
+        both = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(later), strict=True)
+        return Events(*(one | other for one, other in both))
+
 
 class Watcher:
     """Collects the events of one tree. Where it cannot listen, it says that events were lost."""
@@ -63,7 +89,8 @@ class Watcher:
         self._events = Events()
         self._inotify: inotify.Inotify | None = None
         with suppress(OSError):  # without inotify, callers scan the tree instead
-            if not is_remote(mounts.file_system_of(os.readlink(f"/proc/self/fd/{tree.root}"))):
+            tops = {os.readlink(f"/proc/self/fd/{tree.top(name)}") for name in (ROOT, GRAFT)}
+            if not any(map(unheard_file_systems, tops)):
                 self._inotify = inotify.Inotify()
 
     @property
@@ -128,6 +155,10 @@ class Watcher:
                 self._events.paths.add(path)
                 if mask & _CAME:
                     self._events.arrived.add(path)
+                    if mask & (inotify.CREATE | inotify.IS_DIRECTORY):
+                        self._events.created.add(path)
+                elif mask & _WENT:
+                    self._events.went.add(path)
                 if mask & inotify.IS_DIRECTORY and mask & (_CAME | _WENT):
                     self._events.trees.add(path)
                     if mask & _CAME:
@@ -135,6 +166,7 @@ class Watcher:
                     elif mask & inotify.MOVED_FROM:
                         moved.add(path)
         if moved:
+            self._events.moved |= moved
             self._unwatch(source, moved)
         arrived = came | moved  # another directory may have taken a moved one's place
         for path in arrived:

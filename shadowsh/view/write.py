@@ -1,5 +1,6 @@
 """Making entries in a tree: in the project for an apply, and in the view for a repair."""
 
+import errno
 import os
 import stat
 import time
@@ -8,6 +9,7 @@ from contextlib import AbstractContextManager
 
 import msgspec
 
+from shadowsh.linux.libc import by_architecture, syscall
 from shadowsh.linux.tree import Tree, closing, join, split
 from shadowsh.store import content
 from shadowsh.store.entry import Entry, is_directory
@@ -15,6 +17,7 @@ from shadowsh.store.entry import Entry, is_directory
 Source = Callable[[bytes, Entry], AbstractContextManager[content.Data]]  # opens an entry's bytes
 
 TEMPORARY_PREFIX = b".shadowsh-writing-"
+_RENAMEAT2, _NO_REPLACE, _EXCHANGE = by_architecture(x86_64=316, aarch64=276), 1, 2
 _CREATION_MODE_MASK = 0o755  # the rest of a mode is given once the file is whole
 
 
@@ -56,6 +59,31 @@ def create(tree: Tree, path: bytes, entry: Entry, source: Source, origin: bytes)
 def move(tree: Tree, source: bytes, target: bytes) -> None:
     with tree.parent(source) as (origin, old), tree.parent(target) as (destination, new):
         os.rename(old, new, src_dir_fd=origin, dst_dir_fd=destination)
+
+
+def move_to_free(tree: Tree, source: bytes, target: bytes) -> None:
+    """As `move`, but raise FileExistsError rather than replace anything."""
+    if not _rename_with(_NO_REPLACE, tree, source, target):
+        if tree.status(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
+        move(tree, source, target)
+
+
+def exchange(tree: Tree, one: bytes, other: bytes) -> bool:
+    """Swap two entries at one instant. False, and nothing is done, if the file system cannot."""
+    return _rename_with(_EXCHANGE, tree, one, other)
+
+
+def _rename_with(flag: int, tree: Tree, source: bytes, target: bytes) -> bool:
+    with tree.parent(source) as (origin, old), tree.parent(target) as (destination, new):
+        try:
+            syscall(_RENAMEAT2, origin, old, destination, new, flag)
+        except OSError as error:
+            if error.errno == errno.EINVAL:  # NFS, for one, takes no flags
+                return False
+            error.filename = target
+            raise
+    return True
 
 
 def make_directory(tree: Tree, path: bytes, entry: Entry) -> None:

@@ -174,9 +174,7 @@ class Command:
                 )
             entry = None
             if not self._request.flags & requests.LOGS_ITSELF:
-                entry = self._workspace.commands.begin(
-                    self._details, is_shell=self._request.has_only_options, is_agent=self._is_agent
-                )
+                entry = self._workspace.commands.begin(self._details, is_agent=self._is_agent)
                 entry.cell = cell
                 if not (self._request.flags & requests.IS_SHELL or self._run.config.quiet):
                     entry.meanwhile = Effects()
@@ -232,6 +230,10 @@ class Command:
         self._monitor.wake()
         if most := self._limits.uncounted_pids:
             self._monitor.limit_processes((cell, started.number), most)
+        request = self._request
+        if self._is_agent or request.flags & requests.LOGS_ITSELF or request.has_only_options:
+            with cell.lasting(started.number, starts_jobs=not self._is_agent):
+                return self._wait(cell, keeper, started.number, plumbing)
         return self._wait(cell, keeper, started.number, plumbing)
 
     def _wait(self, cell: Cell, keeper: socket.socket, keeper_pid: int, plumbing: Plumbing) -> int:

@@ -2,8 +2,9 @@
 
 from shadowsh.changes import describe
 from shadowsh.git.picture import take_picture
+from shadowsh.linux.tree import ROOT
 from shadowsh.operations import apply as applying
-from shadowsh.operations import base, branch, landing, plan, push
+from shadowsh.operations import base, branch, inuse, journal, landing, plan, push
 from shadowsh.operations.landing import Landing
 from shadowsh.operations.selection import Selection, approved_paths, choose
 from shadowsh.protocol import verbs
@@ -25,9 +26,12 @@ def _plan_apply(conversation: Conversation, request: verbs.Apply) -> plan.Plan:
         takes_over=request.force and not request.rebase,
     )
     choice = choose(staging, selection)
+    approved, partial = approved_paths(choice, selection), snapshot.amended if snapshot else set()
     lost = plan.lost_since_shown(staging, choice) if snapshot else set()
-    partial = snapshot.amended if snapshot else set()
-    return plan.plan_apply(choice, approved_paths(choice, selection), lost, partial)
+    lost |= inuse.mark_used(
+        staging, choice, approved - lost, is_shown=bool(snapshot), force=request.force
+    )
+    return plan.plan_apply(choice, approved & {c.path for c in choice.staged}, lost, partial)
 
 
 def _unsigned(landings: list[Landing], signed: dict[str, str] | None) -> dict[str, list[str]]:
@@ -66,6 +70,7 @@ def _land(
             to_sign,
             request.snapshot or conversation.take_snapshot(),
         )
+        inuse.pin_stored(conversation.snapshots[outcome.snapshot].picture, planned.changes)
         return
     for each in landings:
         landing.note_checkouts(each)
@@ -77,12 +82,20 @@ def _land(
             "and then apply with --sign, which runs no hook again"
         )
     conversation.commands.log_unattributed()
-    applying.apply_steps(staging, steps, landings, conversation.report_progress)
+    applying.apply_steps(
+        staging, steps, landings, conversation.report_progress, force=request.force
+    )
+    staging.absorbed.forget([ROOT] if request.paths is None else [step.path for step in steps])
     staging.repositories.has_landed = bool(landings)
 
 
 @handler
 def apply(conversation: Conversation, request: verbs.Apply) -> verbs.ApplyOutcome:
+    with journal.project_turn(conversation.staging):
+        return _apply(conversation, request)
+
+
+def _apply(conversation: Conversation, request: verbs.Apply) -> verbs.ApplyOutcome:
     staging, planned = conversation.staging, _plan_apply(conversation, request)
     ways = {"force": request.force, "rebase": request.rebase}
     blocking = [change for change in planned.changes if landing.is_blocking(change, **ways)]
@@ -98,6 +111,7 @@ def apply(conversation: Conversation, request: verbs.Apply) -> verbs.ApplyOutcom
     )
     if planned.changes and not blocking and request.is_preview:
         outcome.applied = describe.describe(staging, planned.changes)
+        inuse.pin_stored(conversation.snapshots[outcome.snapshot].picture, planned.changes)
     elif planned.changes and not blocking:
         _land(conversation, request, planned, outcome)
     return outcome

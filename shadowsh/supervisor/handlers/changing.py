@@ -4,9 +4,10 @@ import os
 
 from shadowsh.changes import describe
 from shadowsh.changes.gitdescribe import describe_courses, describe_pushes
+from shadowsh.linux.tree import ROOT
 from shadowsh.operations import discard as discarding
 from shadowsh.operations import export as exporting
-from shadowsh.operations import plan, retention, rollback
+from shadowsh.operations import inuse, journal, plan, retention, rollback
 from shadowsh.operations import undo as undoing
 from shadowsh.operations.selection import Selection, choose
 from shadowsh.protocol import verbs
@@ -18,9 +19,12 @@ from shadowsh.supervisor.handlers.looking import staged_at
 @handler
 def roll_back(conversation: Conversation, request: verbs.RollBack) -> verbs.Restaged:
     staging = conversation.staging
-    if (planned := rollback.plan_rollback(staging)) is None:
-        return verbs.Restaged()
-    rollback.roll_back(staging, planned, conversation.report_progress)
+    with journal.project_turn(staging):
+        if (planned := rollback.plan_rollback(staging)) is None:
+            return verbs.Restaged()
+        if used := inuse.written_on_host(staging, {s.path: s.before for s in planned.steps}):
+            return verbs.Restaged(in_use=[*{use["path"]: use for use in used.values()}.values()])
+        rollback.roll_back(staging, planned, conversation.report_progress)
     steps, git = [s.reversed() for s in planned.steps], [s.reversed() for s in planned.git]
     return verbs.Restaged(describe.describe_steps(staging, steps, git))
 
@@ -39,9 +43,15 @@ def discard(conversation: Conversation, request: verbs.Discard) -> verbs.Discard
     )
     if request.is_preview:
         outcome.snapshot = conversation.take_snapshot()
-    elif planned.changes or (is_all and choice.picture.works):
+        return outcome
+    staging.absorbed.forget(conversation.locate(request.paths) or [ROOT])
+    if planned.changes or (is_all and choice.picture.works):
         conversation.commands.log_progress()
-        outcome.id = discarding.discard(staging, planned, is_all=is_all).id
+        operation, rewritten = discarding.discard(staging, planned, is_all=is_all)
+        if kept := {staging.roots.spelled(path) for path in rewritten}:
+            outcome.held += [each for each in outcome.discarded if each["path"] in kept]
+            outcome.discarded = [each for each in outcome.discarded if each["path"] not in kept]
+        outcome.id = operation.id
         outcome.has_rejoined = not planned.changes and bool(describe_courses(choice.picture))
     return outcome
 
@@ -59,6 +69,7 @@ def undo(conversation: Conversation, request: verbs.Undo) -> verbs.UndoOutcome:
         undone=describe.describe_entry(staging, target, with_changes=False),
         entry=describe.describe_entry(staging, done, with_changes=True),
         left=[os.fsdecode(path) for path in planned.left],
+        emptied=[os.fsdecode(path) for path in planned.emptied],
     )
 
 

@@ -7,7 +7,7 @@ from shadowsh.changes import describe, listing, patch
 from shadowsh.changes.change import StagedChange
 from shadowsh.changes.gitdescribe import describe_courses, describe_pushes
 from shadowsh.changes.placeholders import find_placeholders
-from shadowsh.git.picture import count_staged, take_picture
+from shadowsh.git.picture import take_picture
 from shadowsh.linux.tree import ROOT, is_under, split
 from shadowsh.operations.branch import plan_branch
 from shadowsh.operations.selection import Selection, choose
@@ -29,7 +29,7 @@ def get_state(conversation: Conversation, request: verbs.GetState) -> verbs.Stat
     staging = conversation.staging
     staging.sync()
     return verbs.State(
-        staged=count_staged(staging),
+        staged=listing.count_staged(staging),
         generation=staging.ledger.generation + staging.refreshes,
         last_id=staging.history.last_id(),
         pid=os.getpid(),

@@ -5,7 +5,7 @@ import time
 
 from shadowsh.changes import describe
 from shadowsh.changes.commandlog import Effects
-from shadowsh.git.picture import count_staged
+from shadowsh.changes.listing import count_staged
 from shadowsh.protocol import verbs
 from shadowsh.store.history import Details
 from shadowsh.supervisor.commands import hints
@@ -38,6 +38,7 @@ def begin_a_command(conversation: Conversation, request: verbs.BeginLine) -> ver
     if mistake:
         notes.append(f"{mistake.message}; until it is mended, it allows no host")
     shell.running = conversation.commands.begin(Details(time.time(), os.fsencode(request.command)))
+    conversation.staging.recent_edits.shell_lines.add(shell.running)
     shell.running.meanwhile, shell.started = Effects(), time.monotonic()
     return verbs.LineBegun(count_staged(conversation.staging), notes)
 

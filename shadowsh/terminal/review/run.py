@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from shadowsh.client.control import Control
+from shadowsh.client.landing import land
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.store.location import Location
@@ -48,7 +49,7 @@ def _carry_out(control: Control, decision: Decision, snapshot: int, say: Say) ->
         parts=decision.parts,
     )
     with progress_bar("applying") as progress:
-        reply = control.call(request, progress)
+        reply = land(control, request, progress)
     if decision.discard and not reply.conflicts:
         discarded = control.call(verbs.Discard(decision.discard))
         # After an edit, what is dropped is only the jail's side of what has just been merged.

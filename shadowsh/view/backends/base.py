@@ -3,8 +3,10 @@
 import os
 import stat
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
 
-from shadowsh.linux.tree import Tree
+from shadowsh.linux.tree import Tree, closing
 from shadowsh.store.roots import Roots
 
 
@@ -55,6 +57,21 @@ class Backend(ABC):
     @abstractmethod
     def forget_lookups(self) -> None:
         """Make the view look at the host again, where it can."""
+
+    def await_calls(self, directories: Iterable[bytes]) -> None:
+        """Wait for each system call that is adding a name to these directories of the view."""
+        for directory in directories:
+            # Reading a directory takes the lock that such a call holds. It may have gone.
+            with (
+                suppress(OSError),
+                closing(self.view.open(directory, os.O_DIRECTORY)) as opened,
+                os.scandir(opened) as entries,
+            ):
+                next(entries, None)
+
+    @abstractmethod
+    def holds_copies(self, directory: bytes) -> bool:
+        """Whether a directory of `upper` may hold entries that were copied up from the host."""
 
     @abstractmethod
     def is_opaque(self, directory: bytes) -> bool:

@@ -31,5 +31,8 @@ class Copy(Backend):
     def forget_lookups(self) -> None:
         """A copy looks nothing up."""
 
+    def holds_copies(self, directory: bytes) -> bool:
+        return False
+
     def is_opaque(self, directory: bytes) -> bool:
         return True

@@ -10,7 +10,9 @@ from shadowsh.linux.tree import Tree, closing
 from shadowsh.store.roots import Roots
 from shadowsh.view.backends.base import Backend
 
-_OPAQUE = "user.overlay.opaque"
+INODE_BITS = 2**48 - 1  # above them, the overlay numbers its layers
+
+_OPAQUE, _IMPURE = "user.overlay.opaque", "user.overlay.impure"
 
 
 def is_whiteout(mode: int) -> bool:
@@ -47,8 +49,14 @@ class Overlay(Backend):
         for point in self._points:
             mounts.forget_lookups(point)
 
+    def holds_copies(self, directory: bytes) -> bool:
+        return self._is_marked(directory, _IMPURE)
+
     def is_opaque(self, directory: bytes) -> bool:
+        return self._is_marked(directory, _OPAQUE)
+
+    def _is_marked(self, directory: bytes, attribute: str) -> bool:
         # Usually the upper layer has no such directory, or the directory has no such attribute.
         with suppress(OSError), closing(self.upper.open(directory, os.O_DIRECTORY)) as opened:
-            return os.getxattr(opened, _OPAQUE) == b"y"
+            return os.getxattr(opened, attribute) == b"y"
         return False

@@ -43,7 +43,7 @@ class Following:
         self._anchors: dict[bytes, Anchor] = {}
         self._kept: set[bytes] = set()  # refs that stay as the jail has them
         self._followed: set[bytes] = set()  # refs that become the host's
-        self._pins: list[tuple[WorkFiles, list[tuple[bytes, Entry | None]]]] = []
+        self._pins: list[list[tuple[bytes, Entry | None]]] = []
         self._rejoining: list[tuple[WorkFiles, dict[bytes, Row]]] = []
         self._indexes: list[tuple[bytes, index.Entries, bool]] = []
         # For an index that follows: the commit that it is from, and the host's file that it takes.
@@ -79,9 +79,9 @@ class Following:
         has_moved = host.commit != anchor.seen
         if has_moved and not self._record.start:
             pins = files.pins(anchor.seen, host.commit, jail.commit, is_taken_in=not is_parted)
-            self._pins.append((files, list(pins)))
+            self._pins.append(list(pins))
         elif self._edited and not self._record.start:
-            self._pins.append((files, files.reverted(host.commit, jail.commit, self._edited)))
+            self._pins.append(files.reverted(host.commit, jail.commit, self._edited))
         self._plan_own_index(name, jail, has_moved=has_moved)
 
     def _is_deleted(self, jail: Head) -> bool:
@@ -164,8 +164,8 @@ class Following:
     def finish(self) -> bool:
         """Write the view. False if a git in the jail is at work, and then the round is repeated."""
         record = self._record
-        for files, pins in self._pins:
-            files.write(pins)
+        for pins in self._pins:
+            self._repository.layers.check_out(pins)
         for files, shifted in self._rejoining:
             files.rejoin(shifted)
         record.anchors = self._anchors

@@ -2,11 +2,12 @@
 
 import stat
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from shadowsh.linux.tree import ROOT, ancestors, split
 from shadowsh.store.contents import Budget
-from shadowsh.store.entry import Entry, is_file
+from shadowsh.store.entry import Entry, is_directory, is_file
 from shadowsh.store.files import Files
 from shadowsh.store.ledger import Row
 from shadowsh.store.roots import Roots
@@ -17,6 +18,14 @@ from shadowsh.view.record import Recorder
 from shadowsh.view.repair import Repairer
 
 PLAIN_FILE = stat.S_IFREG | 0o644
+
+
+def is_same_to_git(one: Entry | None, other: Entry | None) -> bool:
+    """Whether git would see no difference. Of a mode it knows only the executable bit."""
+    if one is None or other is None:
+        return one is other
+    kept = stat.S_IFMT(one.mode) | stat.S_IFMT(other.mode) | stat.S_IXUSR
+    return one.mode & kept == other.mode & kept and one.content == other.content
 
 
 class Layers:
@@ -80,12 +89,32 @@ class Layers:
                 view.remove(path)
             else:
                 view.make_directories(split(path)[0])
-                if self.repairer.put(path, entry, self.contents.data, in_place=False) is None:
+                if self.repairer.put(path, entry, self.contents.data) is None:
                     return False
         except OSError:
             return False
         self.rebase_row(path, entry, is_conflict=is_conflict)
         return True
+
+    def stored(self, files: Files, path: bytes, entry: Entry | None) -> Entry | None:
+        """The entry with its bytes in the store. A directory is no file, and so is None."""
+        with suppress(FileNotFoundError):  # it has just gone
+            return None if is_directory(entry) else self.contents.capture(files, path, entry)
+        return None
+
+    def host_file(self, path: bytes) -> Entry | None:
+        return self.stored(self.host, path, self.host.entry(path))
+
+    def check_out(self, wanted: Iterable[tuple[bytes, Entry | None]]) -> None:
+        """Make the view have these files, each as a change from what the host has now."""
+        for path, entry in sorted(wanted, key=lambda pair: pair[1] is not None):
+            row = self.ledger.rows.get(path)
+            shown = self.stored(self.upper, path, row.staged) if row else self.host_file(path)
+            if not is_same_to_git(shown, entry):
+                if self.write(path, entry) and entry is None:
+                    self.remove_empty_parents(path)
+            elif row and row.changed:
+                self.rebase_row(path, row.staged)
 
     def remove_empty_parents(self, path: bytes, below: bytes = ROOT) -> None:
         """Remove the directories that a removal has left empty, as a checkout does."""

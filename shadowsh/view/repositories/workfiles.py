@@ -7,26 +7,17 @@ what the jail really did, those rows are *shifted* back onto the person's files.
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from shadowsh.gitrepo.mirror import SUBMODULE, Blob
 from shadowsh.linux.tree import join
 from shadowsh.store.entry import Entry, is_directory, is_file, known_equal
-from shadowsh.store.files import Files
 from shadowsh.store.ledger import Row
 from shadowsh.view.rebase import merge_entries
+from shadowsh.view.repositories.layers import is_same_to_git
 from shadowsh.view.repositories.repository import LARGEST_FILE, Repository
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs.*\noid sha256:((\w\w)(\w\w)\w{60})\n")
 _PROBE = 4096
-
-
-def is_same_to_git(one: Entry | None, other: Entry | None) -> bool:
-    """Whether git would see no difference. Of a mode it knows only the executable bit."""
-    if one is None or other is None:
-        return one is other
-    kept = stat.S_IFMT(one.mode) | stat.S_IFMT(other.mode) | stat.S_IXUSR
-    return one.mode & kept == other.mode & kept and one.content == other.content
 
 
 class WorkFiles:
@@ -34,17 +25,6 @@ class WorkFiles:
 
     def __init__(self, repository: Repository, top: bytes) -> None:
         self._repository, self._layers, self._top = repository, repository.layers, top
-
-    def _stored(self, files: Files, path: bytes, entry: Entry | None) -> Entry | None:
-        """The entry with its bytes in the store. A directory is no file, and so is None."""
-        with suppress(FileNotFoundError):  # it has just gone
-            return (
-                None if is_directory(entry) else self._layers.contents.capture(files, path, entry)
-            )
-        return None
-
-    def _host_file(self, path: bytes) -> Entry | None:
-        return self._stored(self._layers.host, path, self._layers.host.entry(path))
 
     def _checked_out(self, path: bytes, blob: Blob, data: bytes) -> Entry:
         """A blob as a working file: with its large file, and with the line ends that it has now."""
@@ -121,13 +101,13 @@ class WorkFiles:
             if row and row.changed:
                 if is_directory(row.staged):
                     continue
-                wanted = self._stored(layers.upper, path, row.staged)
+                wanted = layers.stored(layers.upper, path, row.staged)
                 has_it = is_taken_in or is_same_to_git(committed[path], after[path])
                 is_edited = not is_same_to_git(wanted, committed[path])
                 if is_edited and not has_it and layers.contents.has(row.base):
                     # The person's edit was merged in before they committed it.
                     wanted, _ = self._merge(row.base, wanted, before[path])
-            yield path, self._merge(after[path], wanted, self._host_file(path))[0]
+            yield path, self._merge(after[path], wanted, layers.host_file(path))[0]
 
     def reverted(
         self, host: bytes | None, jail: bytes | None, edited: set[bytes]
@@ -138,20 +118,8 @@ class WorkFiles:
             p for p in edited & own.keys() - layers.ledger.changed if not layers.host.mask_at(p)
         ]
         clean = self.checked_out({path: own[path][0] for path in paths})
-        paths = [path for path in paths if is_same_to_git(clean[path], self._host_file(path))]
+        paths = [path for path in paths if is_same_to_git(clean[path], layers.host_file(path))]
         return list(self.checked_out({path: own[path][1] for path in paths}).items())
-
-    def write(self, wanted: Iterable[tuple[bytes, Entry | None]]) -> None:
-        """Make the view have these files, each as a change from what the host has now."""
-        layers = self._layers
-        for path, entry in sorted(wanted, key=lambda pair: pair[1] is not None):
-            row = layers.ledger.rows.get(path)
-            shown = self._stored(layers.upper, path, row.staged) if row else self._host_file(path)
-            if not is_same_to_git(shown, entry):
-                if layers.write(path, entry) and entry is None:
-                    layers.remove_empty_parents(path)
-            elif row and row.changed:
-                layers.rebase_row(path, row.staged)
 
     def shifted(
         self, start: bytes | None, host: bytes | None, paths: Iterable[bytes] | None = None
@@ -173,11 +141,11 @@ class WorkFiles:
                 continue
             if is_directory(row.staged) and not base:
                 continue
-            ours = self._stored(layers.upper, path, row.staged)
+            ours = layers.stored(layers.upper, path, row.staged)
             if is_same_to_git(base, ours):
                 shifted[path] = Row(now, now)
                 continue
-            theirs = self._stored(layers.host, path, now)
+            theirs = layers.stored(layers.host, path, now)
             merged, is_clean = self._merge(base, ours, theirs)
             if is_clean and known_equal(merged, theirs):
                 shifted[path] = Row(now, now)
@@ -194,4 +162,4 @@ class WorkFiles:
             elif row.base_unknown or not known_equal(row.base, layers.host.entry(path)):
                 layers.transaction.mark_conflict(path)
             else:
-                self.write([(path, row.staged)])
+                layers.check_out([(path, row.staged)])
