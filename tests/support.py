@@ -272,6 +272,20 @@ class Sandbox:
             assert import_module(f"shadowsh.cli.{verb}").main(parse([verb, "--json"])) == 0
         return json.loads(output.getvalue())
 
+    def api(self, name=None):
+        """The session as a Python object, which is quicker than `shadow`. It must be running."""
+        with _PROCESS_STATE, patch.dict(os.environ, self.env, clear=True):
+            return shadowsh.Session(self.project, name)
+
+    @contextmanager
+    def job(self, script, *, jailed=True):
+        """A script that has printed a line, and waits for one. Leaving the block sends that."""
+        with self.started("shadowsh" if jailed else "bash", "-c", script, stdin=-1) as process:
+            process.stdout.readline()
+            yield process
+            if process.returncode is None:
+                assert process.communicate("\n", PATIENCE) and process.returncode == 0
+
     def changes(self):
         return {change["path"]: change for change in self._query("status")["changes"]}
 

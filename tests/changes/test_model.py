@@ -9,7 +9,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from hypothesis import Phase, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -131,6 +131,26 @@ class Session(RuleBasedStateMachine):
         mirror(self.undoable[-1], self.view)
         remove_tree(self.undoable.pop())
 
+    @precondition(lambda self: self.undoable)
+    @rule()
+    def undo_and_undo_that(self):
+        self.box.shadow("undo")
+        self.box.shadow("undo", str(self.box.log()[-1]["id"]))
+
+    @rule(path=paths, script=st.sampled_from(["echo file > {}", "ln -s /proc/none {}"]))
+    def replace_a_directory_that_the_host_adds_to(self, path, script):
+        """And discard, which must uncover the host's addition."""
+        is_directory = (self.host / path).is_dir() and not (self.host / path).is_symlink()
+        if self.staged() or not is_directory:
+            return
+        self.box.jail(f"rm -r {path}; {script.format(path)}")
+        for directory in (self.box.project, self.host, self.view):
+            self.box.host(f"rm -rf {path}/c; echo added > {path}/c", cwd=directory)
+        assert "conflict" in self.box.changes()[path]["flags"]
+        self.box.shadow("discard")
+        self.forget(self.undoable)
+        self.forget(self.applies)
+
     @rule(path=paths)
     def hold(self, path):
         script = f"cd {path} || exec < {path}; echo; exec sleep 1000"
@@ -164,7 +184,7 @@ class Session(RuleBasedStateMachine):
 @pytest.mark.timeout(0)
 def test_the_view_and_the_project_follow_the_model(box):
     runs = int(os.environ.get("SHADOWSH_MODEL_RUNS", 6))
-    options = settings(max_examples=runs, stateful_step_count=40, phases=[Phase.generate])
+    options = settings(max_examples=runs, stateful_step_count=40)
     Session.steps = 0
     run_state_machine_as_test(lambda: Session(box), settings=options)
     print(f"{Session.steps} steps")
