@@ -113,6 +113,7 @@ class Diff(Request[File]):
     callers = Caller.ANYONE
     paths: Paths = None
     ignored: Ignored = "show"
+    decodes_text: bool = False  # UTF-16 and UTF-32 become readable, and git cannot apply them
 
 
 class ShowCommits(Request[File]):
