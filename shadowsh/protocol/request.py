@@ -5,6 +5,7 @@ import struct
 from array import array
 
 from shadowsh import __version__
+from shadowsh.text.shelloptions import ShellCall, read_call
 
 IS_SHELL = 1
 IS_RUN = 2  # by `shadow run`, which starts in the project even if the caller is elsewhere
@@ -99,17 +100,21 @@ class RunRequest:
     @property
     def has_only_options(self) -> bool:
         """Whether every argument is an option, as for a shell that reads commands from stdin."""
+        if self.flags & IS_SHELL:
+            call = self._shell_call()
+            return call.command is None and not call.has_operands
         return all(word.startswith(b"-") for word in split_strings(self.argv)[1:])
 
     def command_line(self) -> bytes:
         """The command as a person would recognise it: a shell's `-c` script, or the quoted argv."""
-        words = split_strings(self.argv)
-        if self.flags & IS_SHELL:
-            has_script = False
-            for word in words[1:]:
-                if has_script and not word.startswith(b"-"):
-                    return word
-                has_script |= word.startswith(b"-") and word[1:2] != b"-" and b"c" in word
+        if self.flags & IS_SHELL and (command := self._shell_call().command) is not None:
+            return os.fsencode(command)
         import shlex
 
-        return os.fsencode(shlex.join(map(os.fsdecode, words[:_MOST_WORDS_SHOWN])))
+        return os.fsencode(shlex.join(self._first_words()))
+
+    def _first_words(self) -> list[str]:
+        return [*map(os.fsdecode, split_strings(self.argv)[:_MOST_WORDS_SHOWN])]
+
+    def _shell_call(self) -> ShellCall:
+        return read_call(os.fsdecode(self.program), self._first_words()[1:])

@@ -198,3 +198,9 @@ def test_run_leaves_no_trace_of_python(box):
 def test_another_shell_can_be_chosen(box):
     result = box.jail("echo ${BASH_VERSION-none}", env={"SHADOWSH_SHELL": "dash"})
     assert result.stdout == "none\n"
+
+
+def test_the_log_names_what_the_shell_ran(box):
+    box.write({"build.sh": "touch built"})
+    box.host("shadowsh build.sh -c release; shadowsh -c -o pipefail 'touch other' name")
+    assert [entry["command"] for entry in box.log()] == ["bash build.sh -c release", "touch other"]
