@@ -65,3 +65,26 @@ def test_looking_for_a_restart_starts_no_session(box):
         "print(_supervisor_pid(locate()))"
     )
     assert box.execute(PYTHON, "-c", script).stdout == "None\n"
+
+
+@pytest.mark.parametrize("edit", ["echo mine > d/file", "sed -i s/base/mine/ d/file", "rm -r d"])
+def test_a_conflict_shows_as_it_arises_and_ends_while_nothing_runs(box, edit):
+    box.write({"d/file": "base\n"})
+    box.jail("echo theirs > d/file")
+    with box.screen("shadow", "watch") as screen:
+        screen.wait_for(r"modified +d/file")
+        box.host(edit)
+        screen.wait_for(r"conflict +d/file")
+        box.write({"d/file": "base\n"})
+        screen.wait_for(r"modified +d/file")
+
+
+def test_a_conflict_shows_while_a_command_runs_and_without_a_screen(box):
+    box.write({"file": "base\n"})
+    with (
+        box.started("shadowsh", "-c", "echo theirs > file; sleep 100"),
+        box.screen("shadow", "watch", env={"TERM": "dumb"}) as screen,
+    ):
+        screen.wait_for(r"modified +file")
+        box.write({"file": "mine\n"})
+        screen.wait_for(r"conflict +file")
