@@ -38,9 +38,9 @@ def launch(request_file: int) -> int:
     from shadowsh.terminal.foreground import Foreground  # loads while the jail is being built
 
     with connection:
-        status = Foreground(
-            connection, request.numbers, "shadowsh" if is_shell else "shadow"
-        ).wait()
+        foreground = Foreground(connection, request.numbers, "shadowsh" if is_shell else "shadow")
+        status = foreground.wait()
+    foreground.pass_on_interrupt(status)
     return _end_as(status) if is_shell else exit_code_of(status)
 
 

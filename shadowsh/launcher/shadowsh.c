@@ -135,10 +135,12 @@ static void stop_as(int connection, int number) {
         send_number(connection, KIND_SIGNAL, SIGCONT);
 }
 
-static _Noreturn void end_as(int status) {
+/* `shadow run` exits with 128+n, but for a Ctrl-C that a calling script got too: bash would take
+ * the exit to mean that it was handled, and go on. */
+static _Noreturn void end_as(int status, bool has_had_ctrl_c) {
     if (WIFSIGNALED(status)) {
         prctl(PR_SET_DUMPABLE, 0); /* a core of ours would land in the real project */
-        if (!is_run)
+        if (!is_run || (WTERMSIG(status) == SIGINT && has_had_ctrl_c && getsid(0) != getpid()))
             take_default_action(WTERMSIG(status));
         _exit(128 + WTERMSIG(status));
     }
@@ -150,13 +152,16 @@ static _Noreturn void follow_command(int connection) {
     sigfillset(&all);
     struct pollfd sources[] = {{.fd = connection, .events = POLLIN},
                                {.fd = signalfd(-1, &all, SFD_CLOEXEC), .events = POLLIN}};
+    bool has_had_ctrl_c = false;
     for (;;) {
         if (poll(sources, 2, -1) < 0)
             continue;
         struct signalfd_siginfo caught;
         if (sources[1].revents && read(sources[1].fd, &caught, sizeof caught) == sizeof caught &&
-            caught.ssi_pid != (uint32_t)getpid())
+            caught.ssi_pid != (uint32_t)getpid()) {
+            has_had_ctrl_c |= caught.ssi_signo == SIGINT && caught.ssi_code == SI_KERNEL;
             send_number(connection, KIND_SIGNAL, caught.ssi_signo);
+        }
         if (!sources[0].revents)
             continue;
 
@@ -165,7 +170,7 @@ static _Noreturn void follow_command(int connection) {
             fail("the session ended while the command ran\n"
                  "hint: staged changes are kept; see them with: shadow status");
         if (frame.kind == KIND_EXITED)
-            end_as(frame_number(&frame));
+            end_as(frame_number(&frame), has_had_ctrl_c);
         else if (frame.kind == KIND_TIMED_OUT)
             _exit(EXIT_TIMED_OUT);
         else if (frame.kind == KIND_FAILED)

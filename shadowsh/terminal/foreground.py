@@ -12,6 +12,7 @@ from shadowsh.errors import EXIT_TIMED_OUT
 from shadowsh.linux import frames
 from shadowsh.linux.waiting import READABLE, wait_for, wait_readable
 from shadowsh.protocol.wire import Kind, decode_error
+from shadowsh.terminal.interrupts import die_of_interrupt
 from shadowsh.terminal.relay import TerminalRelay
 
 MarkHandler = Callable[[TerminalRelay, str], None]  # for what the hooks in shellrc/ print
@@ -40,11 +41,11 @@ def _catching_signals() -> Iterator[int]:
         os.close(writer)
 
 
-def take_default_action(number: int) -> None:
+def take_default_action(number: int, *, with_our_group: bool = False) -> None:
     """Die or stop as this signal would make us with no handler. After a stop, it returns."""
     is_catchable = number not in (signal.SIGKILL, signal.SIGSTOP)
     handler = signal.signal(number, signal.SIG_DFL) if is_catchable else None
-    signal.raise_signal(number)
+    os.kill(0 if with_our_group else os.getpid(), number)
     if is_catchable:
         signal.signal(number, handler)
 
@@ -92,6 +93,7 @@ class Foreground:
         self._relay: TerminalRelay | None = None
         self._signals = -1
         self._on_mark = on_mark
+        self._was_interrupted = False
 
     def wait(self) -> int:
         """Stand in for the command until it ends. Returns its wait status."""
@@ -105,6 +107,12 @@ class Foreground:
                     self._relay.drain()
                     self._relay.close()
         return status
+
+    def pass_on_interrupt(self, status: int) -> None:
+        """If Ctrl-C killed the command, die of it too, so that a calling script ends."""
+        was_interrupted = self._was_interrupted or (self._relay and self._relay.was_interrupted)
+        if was_interrupted and os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGINT:
+            die_of_interrupt()
 
     @property
     def is_mid_line(self) -> bool:
@@ -151,6 +159,7 @@ class Foreground:
 
     def _on_signal(self, number: int) -> None:
         """Forward a signal. With a terminal, a resize reaches the command through its PTY."""
+        self._was_interrupted |= number == signal.SIGINT
         if self._relay and number in (signal.SIGWINCH, signal.SIGCONT):
             self._relay.adjust()
             self._relay.resize()
@@ -192,9 +201,11 @@ class Foreground:
 
     def _stop(self, number: int) -> None:
         """Stop as the command has, with the terminal restored. When we continue, so does it."""
+        is_by_key = False
         if self._relay:
             self._relay.drain()
             self._relay.restore()
-        take_default_action(number)
+            is_by_key = self._relay.take_suspend_key() and number == signal.SIGTSTP
+        take_default_action(number, with_our_group=is_by_key)
         # The kernel skips the stop where no shell could end it, and then no SIGCONT comes.
         self._on_signal(signal.SIGCONT)

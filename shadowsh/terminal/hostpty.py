@@ -18,6 +18,7 @@ from shadowsh.client.inherit import (
 from shadowsh.linux.waiting import READABLE, WRITABLE, wait_for, write_all
 from shadowsh.protocol.request import variables_of
 from shadowsh.protocol.wire import exit_code_of
+from shadowsh.terminal.interrupts import die_of_interrupt
 from shadowsh.terminal.relay import end_of_file_after
 
 _CHUNK = 1 << 16
@@ -92,8 +93,10 @@ def run_on_a_terminal(arguments: list[str], environment: bytes) -> int:
     reader, writer = os.pipe()
     child = _start(arguments, variables_of(environment), inherited, reader)
     os.close(reader)
+    caught = set()
 
     def forward(number: int, _frame: object) -> None:
+        caught.add(number)
         with suppress(ProcessLookupError):  # it has just ended
             os.kill(child.pid, number)
 
@@ -103,4 +106,7 @@ def run_on_a_terminal(arguments: list[str], environment: bytes) -> int:
         _relay(child, pipe.close)
     child.wait()
     child.delayafterclose = 0  # it sleeps for a child that may still be running
-    return exit_code_of(child.status)
+    code = exit_code_of(child.status)
+    if signal.SIGINT in caught and code == 128 + signal.SIGINT:
+        die_of_interrupt()
+    return code

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import termios
 import time
 import tty
@@ -14,6 +15,7 @@ from shadowsh.linux.terminals import deliver_input, open_peer
 from shadowsh.linux.tree import closing
 from shadowsh.linux.waiting import HUNG_UP, READABLE, WRITABLE, wait_for, wait_readable
 from shadowsh.terminal.escapes import REPLIES, EscapeFilter, Mark
+from shadowsh.terminal.interrupts import SignalKeys, signal_our_group
 
 _CHUNK = 1 << 16
 _MOST_PENDING = 1 << 20
@@ -23,6 +25,7 @@ _INPUT_FLAGS, _LOCAL_FLAGS, _CHARACTERS = 0, 3, 6
 _EXTPROC = 0o200000  # the other end does the echoing and the line editing
 _COOKED = termios.ICANON | termios.ECHO
 _MODE_POLL_SECONDS = 0.1
+_CALLER_EXIT_SECONDS = 0.3
 _ENDS_A_LINE = (b"\r", b"\n", b"\x03", b"\x04", b"\x1a")
 
 
@@ -119,6 +122,9 @@ class TerminalRelay:
         self._is_exclusive = {0, 1} <= set(terminals)
         self._saved_modes: list[Any] | None = None  # while the terminal is raw
         self._typist = Typist(master)
+        self._signal_keys = SignalKeys(master)
+        self._paused_until = 0.0  # until then, the person's terminal is left alone
+        self.was_interrupted = False  # by a Ctrl-C that went to our caller too
         self._end_of_input = end_of_input()
         self._is_open = True
         self._is_at_end = False  # with EXTPROC, an end of file behind unread text is just a byte
@@ -136,8 +142,16 @@ class TerminalRelay:
         except OSError:
             return True  # not our controlling terminal, so there is no job control
 
+    def _signals_us(self) -> bool:
+        """Whether the terminal's own signals go to our process group."""
+        with suppress(OSError):  # not our controlling terminal
+            return os.tcgetpgrp(self._terminal) == os.getpgrp()
+        return False
+
     def adjust(self) -> None:
         """Set the modes of both terminals so that exactly one of them echoes and edits lines."""
+        if time.monotonic() < self._paused_until:
+            return
         with suppress(termios.error):  # either terminal may have hung up
             inner = termios.tcgetattr(self.master)
             flags = inner[_LOCAL_FLAGS]
@@ -224,10 +238,32 @@ class TerminalRelay:
             self.adjust()
         if keys:
             self.type(keys)
+            with suppress(OSError, termios.error):  # the command has closed its terminal
+                self._signal_caller(keys)
         elif events & HUNG_UP:
             self.has_hung_up = True
         else:
             self._typist.pending += termios.tcgetattr(self.master)[_CHARACTERS][termios.VEOF]
+
+    def _signal_caller(self, keys: bytes) -> None:
+        """Do for our process group what the terminal would have done with these keys."""
+        numbers = self._saved_modes and self._signal_keys.signals_in(keys, self._saved_modes)
+        if not (numbers and self._signals_us()):
+            return
+        self.was_interrupted |= signal.SIGINT in numbers
+        self._typist.send()  # first, since the caller may kill us
+        if os.getpgrp() != os.getpid():
+            # The caller may end without waiting for us, and its shell must not find a raw terminal.
+            self.restore()
+            self._is_listening = False
+            self._paused_until = time.monotonic() + _CALLER_EXIT_SECONDS
+        for number in numbers:
+            signal_our_group(number)
+
+    def take_suspend_key(self) -> bool:
+        """Whether the person has just typed a Ctrl-Z that was meant for our whole process group."""
+        was_typed, self._signal_keys.was_suspend_typed = self._signal_keys.was_suspend_typed, False
+        return was_typed and self._signals_us()
 
     def type(self, keys: bytes) -> None:
         """Queue keys for the command, as if the person had just typed them."""
