@@ -1,4 +1,4 @@
-"""The staged changes as a patch that `git apply` accepts."""
+"""The staged changes as a patch that `git apply` accepts, or as one for a person to read."""
 
 import base64
 import hashlib
@@ -6,6 +6,7 @@ import os
 import stat
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from shadowsh.changes.change import StagedChange
 from shadowsh.linux.tree import GRAFT, closing, join, split
@@ -13,7 +14,7 @@ from shadowsh.protocol.shapes import FileStatistics
 from shadowsh.store.entry import Entry, is_directory, is_file
 from shadowsh.store.files import Files
 from shadowsh.text import linediff
-from shadowsh.text.encodings import is_binary
+from shadowsh.text.encodings import Text, decode, encoding_note, is_binary_to_git
 from shadowsh.text.quoting import printable, quote
 from shadowsh.view.repositories.repository import algorithm_of
 from shadowsh.view.staging import Staging
@@ -24,6 +25,11 @@ _NO_FILE = b"/dev/null"
 _MOST_COMMITS = 200
 _BINARY_LINE = 52
 _LENGTH_LETTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+
+class _Format(NamedTuple):
+    algorithm: str  # of git's object ids
+    decodes_text: bool
 
 
 def _git_mode(entry: Entry) -> int:
@@ -152,13 +158,20 @@ def _hunks(old_text: bytes, new_text: bytes) -> Iterator[bytes]:
         yield from _marked(b" ", old[at : span.old_end])
 
 
+def _text_of(entry: Entry | None, data: bytes, *, decodes: bool) -> Text | None:
+    """One side of a change as lines can show it. None if it is binary."""
+    if decodes and is_file(entry):
+        return decode(data)
+    return None if is_binary_to_git(data) else Text(data)
+
+
 def _file_patch(
     path: bytes,
     old: Entry | None,
     old_data: bytes,
     new: Entry | None,
     new_data: bytes,
-    algorithm: str,
+    form: _Format,
 ) -> Iterator[bytes]:
     modes = [_git_mode(entry) if entry else 0 for entry in (old, new)]
     if modes[0] == modes[1] and old_data == new_data:
@@ -173,21 +186,24 @@ def _file_patch(
         yield b"old mode %o\nnew mode %o\n" % (modes[0], modes[1])
     if old_data == new_data:
         return
-    has_binary = is_binary(old_data) or is_binary(new_data)
+    old_text = _text_of(old, old_data, decodes=form.decodes_text)
+    new_text = _text_of(new, new_data, decodes=form.decodes_text)
     ids = (
-        _blob_id(*side, algorithm)[: None if has_binary else 7]
+        _blob_id(*side, form.algorithm)[: 7 if old_text and new_text else None]
         for side in ((old, old_data), (new, new_data))
     )
     yield b"index %b%b\n" % (b"..".join(ids), b" %o" % modes[0] if modes[0] == modes[1] else b"")
-    if has_binary:
+    if not (old_text and new_text):
         yield b"GIT binary patch\n"
         yield from _literal(new_data)
         yield from _literal(old_data)
         return
+    if note := encoding_note(old_text, new_text):
+        yield f"{note}\n".encode()
     end = b"\t\n" if b" " in path else b"\n"
     yield b"--- " + (names[0] + end if old else _NO_FILE + b"\n")
     yield b"+++ " + (names[1] + end if new else _NO_FILE + b"\n")
-    yield from _hunks(old_data, new_data)
+    yield from _hunks(old_text.data, new_text.data)
 
 
 def _renames(changes: list[StagedChange]) -> dict[bytes, bytes]:
@@ -221,37 +237,43 @@ def _sides(
     )
 
 
-def _change_patch(staging: Staging, change: StagedChange, algorithm: str) -> Iterator[bytes]:
+def _change_patch(staging: Staging, change: StagedChange, form: _Format) -> Iterator[bytes]:
     old, old_data, new, new_data = _sides(staging, change)
     if old and new and old.type != new.type:
-        yield from _file_patch(change.path, old, old_data, None, b"", algorithm)
+        yield from _file_patch(change.path, old, old_data, None, b"", form)
         old, old_data = None, b""
-    yield from _file_patch(change.path, old, old_data, new, new_data, algorithm)
+    yield from _file_patch(change.path, old, old_data, new, new_data, form)
 
 
-def _as_comments(staging: Staging, change: StagedChange, algorithm: str) -> Iterator[bytes]:
+def _as_comments(staging: Staging, change: StagedChange, form: _Format) -> Iterator[bytes]:
     """A masked file's patch, as comments.
 
     The real file lacks a mask's lines, so with this hunk git would refuse the whole patch.
     """
     name = quote(staging.roots.spelled(change.path))
     yield f"# {name}: it is masked, so only `shadow apply` can make this change:\n".encode()
-    lines = linediff.split_lines(b"".join(_change_patch(staging, change, algorithm)))
+    lines = linediff.split_lines(b"".join(_change_patch(staging, change, form)))
     yield from (b"#   " + line for line in lines)
 
 
-def patch(staging: Staging, changes: list[StagedChange]) -> Iterator[bytes]:
-    """The whole patch, in pieces: first the comments, then each file."""
+def patch(
+    staging: Staging, changes: list[StagedChange], *, decodes_text: bool = False
+) -> Iterator[bytes]:
+    """The whole patch, in pieces: first the comments, then each file.
+
+    With `decodes_text`, UTF-16 and UTF-32 files have hunks in UTF-8, which git cannot apply.
+    """
     yield from (f"# {line}\n".encode() for line in preamble(staging, changes))
     renames, masks = _renames(changes), staging.masked_project.masks
     git_directory = GRAFT if staging.roots.linked else b".git"
     algorithm = algorithm_of(staging.project.read(join(git_directory, b"config"), LARGEST))
+    form = _Format(algorithm, decodes_text)
     included = list(filter(_is_in_patch, changes))
     for change in (change for change in included if change.path in masks):
-        yield from _as_comments(staging, change, algorithm)
+        yield from _as_comments(staging, change, form)
     for change in (change for change in included if change.path not in masks):
         if change.path not in renames:
-            yield from _change_patch(staging, change, algorithm)
+            yield from _change_patch(staging, change, form)
         elif change.staged:
             yield from _rename_patch(renames[change.path], change.path)
 
@@ -265,11 +287,12 @@ def statistics(staging: Staging, changes: list[StagedChange]) -> Iterator[FileSt
             if change.staged:
                 yield item | {"path": f"{os.fsdecode(renames[change.path])} => {item['path']}"}
             continue
-        _, old_data, _, new_data = _sides(staging, change)
-        if is_binary(old_data) or is_binary(new_data):
+        old, old_data, new, new_data = _sides(staging, change)
+        before, after = _text_of(old, old_data, decodes=True), _text_of(new, new_data, decodes=True)
+        if not (before and after):
             item["sizes"] = len(old_data), len(new_data)
         else:
-            for edit in linediff.edits(*map(linediff.split_lines, (old_data, new_data))):
+            for edit in linediff.edits(*map(linediff.split_lines, (before.data, after.data))):
                 item["added"] += edit.new_end - edit.new_start
                 item["removed"] += edit.old_end - edit.old_start
         yield item

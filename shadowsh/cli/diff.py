@@ -20,7 +20,8 @@ def main(options: Namespace) -> int:
         options.parser.error("--commits takes neither --stat nor --no-ignored")
     ignored: verbs.Ignored = "fold" if os.isatty(1) and paths is None else "show"
     ignored = "omit" if options.no_ignored else ignored
-    request = verbs.ShowCommits(paths) if options.commits else verbs.Diff(paths, ignored)
+    files = verbs.Diff(paths, ignored, decodes_text=os.isatty(1))
+    request = verbs.ShowCommits(paths) if options.commits else files
     if options.stat:
         reply = ask(location, verbs.CountLines(paths, ignored))
         preamble = [f"# {line}\n" for line in reply.preamble]

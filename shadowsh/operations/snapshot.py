@@ -7,7 +7,7 @@ from shadowsh.git.picture import take_picture
 from shadowsh.protocol.verbs import Sides
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.ledger import Row
-from shadowsh.text.merge import merge_texts
+from shadowsh.text.merge import merge_for_editing
 from shadowsh.view.staging import Staging
 
 LARGEST_SHOWN = 4 << 20
@@ -42,14 +42,14 @@ class Snapshot:
         merged = None
         if is_conflict and is_file(host) and is_file(staged) and None not in (before, after):
             base = None if row.base_unknown else self._bytes(row.base)
-            merged = merge_texts(base or b"", before or b"", after or b"")
+            merged = merge_for_editing(base or b"", before or b"", after or b"")
         return Sides(
             before,
             after,
             (host.mode if host else None, staged.mode if staged else None),
             (host.size if host else None, staged.size if staged else None),
             is_conflict,
-            merged.text if merged else None,
+            merged,
         )
 
     def _bytes(self, entry: Entry | None) -> bytes | None:

@@ -1,16 +1,13 @@
 """The three-way merge of texts, by lines, and byte for byte."""
 
-import codecs
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from shadowsh.text import linediff
-from shadowsh.text.encodings import is_binary
+from shadowsh.text.encodings import Encoding, Text, decode, encodings_of
 from shadowsh.text.linediff import Edit
 
 LARGEST = 16 << 20
-
-_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 class Merged(NamedTuple):
@@ -43,18 +40,13 @@ def _regions(sides: list[list[Edit]]) -> Iterator[list[tuple[Edit, int]]]:
         yield region
 
 
-def _with_conflict_markers(versions: list[bytes], names: tuple[str, str]) -> bytes:
+def _with_conflict_markers(versions: list[bytes]) -> bytes:
     one, other = (text if text.endswith(b"\n") or not text else text + b"\n" for text in versions)
-    return b"<<<<<<< %b\n%b=======\n%b>>>>>>> %b\n" % (
-        names[0].encode(),
-        one,
-        other,
-        names[1].encode(),
-    )
+    return b"<<<<<<< mine\n%b=======\n%b>>>>>>> staged\n" % (one, other)
 
 
-def _merge_lines(base: bytes, texts: list[bytes], names: tuple[str, str]) -> Merged:
-    old, sides = linediff.split_lines(base), [linediff.split_lines(text) for text in texts]
+def _merge_lines(texts: list[Text]) -> Merged:
+    old, *sides = (linediff.split_lines(text.data) for text in texts)
     result, at, is_clean = [], 0, True
     for region in _regions([linediff.edits(old, side) for side in sides]):
         start, end = region[0][0].old_start, max(edit.old_end for edit, _ in region)
@@ -66,29 +58,27 @@ def _merge_lines(base: bytes, texts: list[bytes], names: tuple[str, str]) -> Mer
         agree = versions[0] == versions[-1]
         result += [
             *old[at:start],
-            versions[0] if agree else _with_conflict_markers(versions, names),
+            versions[0] if agree else _with_conflict_markers(versions),
         ]
         at, is_clean = end, is_clean and agree
     return Merged(b"".join([*result, *old[at:]]), is_clean)
 
 
-def merge_texts(
-    base: bytes, one: bytes, other: bytes, names: tuple[str, str] = ("mine", "staged")
-) -> Merged | None:
-    """Merge two versions with their base.
+def _decoded(*versions: bytes) -> list[Text] | None:
+    texts = [text for text in map(decode, versions) if text]
+    return texts if len(texts) == len(versions) else None
 
-    None if they are not text. `names` label the two sides in conflict markers.
-    """
-    texts = [base, one, other]
-    encoding = _UTF_16.get(one[:2])
-    if encoding and all(text[:2] == one[:2] for text in texts):
-        try:
-            texts = [text.decode(encoding).encode() for text in texts]
-        except UnicodeError:
-            return None
-    else:
-        encoding = None
-    if any(map(is_binary, texts)):
+
+def merge_texts(base: bytes, one: bytes, other: bytes) -> Merged | None:
+    """Merge two versions with their base. None unless they are texts in one encoding."""
+    texts = _decoded(base, one, other)
+    if texts is None or len(encodings := encodings_of(*texts)) > 1:
         return None
-    merged = _merge_lines(texts[0], texts[1:], names)
-    return merged._replace(text=merged.text.decode().encode(encoding)) if encoding else merged
+    merged, encoding = _merge_lines(texts), encodings[0] if encodings else Encoding()
+    return merged._replace(text=encoding.encode(merged.text))
+
+
+def merge_for_editing(base: bytes, mine: bytes, staged: bytes) -> bytes | None:
+    """The merge for a person's editor: UTF-16 and UTF-32 stay decoded, and may be mixed."""
+    texts = _decoded(base, mine, staged)
+    return _merge_lines(texts).text if texts else None

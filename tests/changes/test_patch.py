@@ -41,3 +41,31 @@ def test_what_a_patch_cannot_hold_is_told_first(box):
     assert all(line.startswith("# ") for line in told)
     named = {line.split(":")[0] for line in told if not line.startswith("#  ")}
     assert named == {"# empty", "# pipe", "# huge", "# .git"}
+
+
+def test_wide_text_is_read_at_a_terminal_and_stays_exact_in_a_pipe(box):
+    def versions(word):
+        files = {codec: f"é\n{word} {codec}\n".encode(codec) for codec in ("utf-16", "utf-32-be")}
+        return files | {"blob": b"\0\1\n" + word.encode()}
+
+    staged = versions("new") | {"converted": "same\n".encode("utf-16")}
+    box.write(versions("old") | {"converted": "same\n"})
+    for name, data in staged.items():
+        box.jail(f"cat > {name}", input=data, text=False)
+    with box.terminal("shadow", "diff", env={"TERM": "dumb"}) as child:
+        shown = child.read().decode().replace("\r\n", "\n")
+    for codec, name in (("utf-16", "UTF-16LE with BOM"), ("utf-32-be", "UTF-32BE")):
+        heading = f"encoding {name}\n--- a/{codec}\n+++ b/{codec}\n@@ -1,2 +1,2 @@\n"
+        assert f"{heading} é\n-old {codec}\n+new {codec}\n" in shown
+    assert "encoding 8-bit -> UTF-16LE with BOM\n" in shown
+    assert shown.count("Binary files differ") == 1
+    assert box.shadow("diff", "--stat").stdout.splitlines()[:4] == [
+        " blob      | Bin 6 -> 6 bytes",
+        " converted | 0",
+        " utf-16    | 2 +-",
+        " utf-32-be | 2 +-",
+    ]
+    assert [path for path, each in box.changes().items() if "binary" in each["flags"]] == ["blob"]
+    copy = box.copy_of_project()
+    box.execute("git", "apply", input=box.shadow("diff").stdout, cwd=copy)
+    assert {name: (copy / name).read_bytes() for name in staged} == staged

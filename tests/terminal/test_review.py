@@ -126,3 +126,45 @@ def test_a_long_apply_shows_its_progress(box):
     with box.terminal(box.scripts / "shadow", "apply", "--all", "--yes") as child:
         child.expect(r"\[#+\.+\] \d/10")
         child.expect("applied 10 changes")
+
+
+def stage(box, data):
+    box.jail("cat > file", input=data, text=False)
+
+
+@pytest.mark.parametrize(("bom", "codec"), [("\ufeff", "utf-16-be"), ("", "utf-32-le")])
+def test_one_hunk_of_a_wide_text_lands_in_its_encoding(box, bom, codec):
+    first = LINES.replace("line 0", "première")
+    both = (bom + first.replace("line 29", "last")).encode(codec)
+    box.write({"file": (bom + LINES).encode(codec)})
+    stage(box, both)
+    with box.screen("shadow", "review") as screen:
+        screen.wait_for(r"encoding UTF-(.|\n)*\+première(.|\n)*\+last")
+        finish(screen, "yn\r")
+    assert (box.project / "file").read_bytes() == (bom + first).encode(codec)
+    assert box.view()["file"][1] == both
+
+
+def test_a_change_of_encoding_is_told_and_taken_whole(box):
+    converted = LINES.replace("line 0", "first").replace("line 29", "last").encode()
+    box.write({"file": LINES.encode("utf-16")})
+    stage(box, converted)
+    with box.screen("shadow", "review") as screen:
+        screen.wait_for(r"encoding UTF-16LE with BOM -> 8-bit(.|\n)*\+first(.|\n)*\+last")
+        finish(screen, "y\r")
+    assert (box.project / "file").read_bytes() == converted
+
+
+@pytest.mark.parametrize("theirs", ["utf-16", "utf-8"])
+def test_a_wide_conflict_is_edited_as_utf8_and_lands_in_the_persons_encoding(box, theirs):
+    box.write({"file": "base\n".encode("utf-16")})
+    stage(box, "theirs é\n".encode(theirs))
+    box.write({"file": "mine\n".encode("utf-16")})
+    editor = r"sed -i -e 's/\xff//' -e t -e '/^[<=>]/d' -e 's/mine/&\xff/'"  # first a stray byte
+    with box.screen("shadow", "review", env={"EDITOR": editor}) as screen:
+        screen.wait_for("conflict: changed in the project too")
+        screen.press("e", "save it as UTF-8")
+        screen.press("e", r"\[\+\] C file")
+        finish(screen)
+    assert (box.project / "file").read_bytes() == "mine\ntheirs é\n".encode("utf-16")
+    assert box.kinds() == {}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shadowsh.text.merge import merge_texts
+from shadowsh.text.merge import merge_for_editing, merge_texts
 
 BASE = [f"line {number}\n" for number in range(12)]
 
@@ -49,3 +49,22 @@ def test_one_line_changed_twice_is_a_conflict_and_binary_is_no_text():
     marked = b"<<<<<<< mine\nb\n=======\nc\n>>>>>>> staged\n"
     assert merge_texts(b"a\n", b"b\n", b"c\n") == (marked, False)
     assert merge_texts(b"\0\n-\n1", b"\0\0\n-\n1", b"\0\n-\n2") is None
+
+
+@pytest.mark.parametrize("bom", ["", "\ufeff"], ids=["bare", "bom"])
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_wide_text_merges_by_its_own_lines(codec, bom):
+    """One byte of 上 is a newline's."""
+    base, one, other, both, clash = (
+        (bom + text).encode(codec)
+        for text in ("a上b\nc\n", "A上b\nc\n", "a上b\nC\n", "A上b\nC\n", "a上B\nc\n")
+    )
+    assert merge_texts(base, one, other) == (both, True)
+    assert not merge_texts(base, one, clash).is_clean
+
+
+@pytest.mark.parametrize("converted", ["utf-8", "utf-16-le", "utf-32"])
+def test_two_encodings_are_merged_only_for_a_person_to_edit(converted):
+    versions = "a\nb\n".encode("utf-16"), "A\nb\n".encode("utf-16"), "a\nB\n".encode(converted)
+    assert merge_texts(*versions) is None
+    assert merge_for_editing(*versions) == b"A\nB\n"

@@ -111,7 +111,9 @@ def diff(conversation: Conversation, request: verbs.Diff) -> verbs.File:
     changes, notes = _for_a_patch(conversation, request)
     with _scratch_file(conversation) as file:
         file.writelines(f"# {note}\n".encode() for note in notes)
-        file.writelines(patch.patch(conversation.staging, changes))
+        file.writelines(
+            patch.patch(conversation.staging, changes, decodes_text=request.decodes_text)
+        )
         return _handed_over(file)
 
 

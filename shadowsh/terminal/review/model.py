@@ -12,7 +12,7 @@ from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Change, Commit, Push
 from shadowsh.terminal.summary import commits_of, paths_of
 from shadowsh.text import linediff
-from shadowsh.text.encodings import is_binary
+from shadowsh.text.encodings import Encoding, Text, decode, encoding_note, encodings_of
 from shadowsh.text.linediff import Edit
 from shadowsh.text.quoting import quote
 
@@ -51,6 +51,8 @@ class Item:
     old: list[bytes] = field(default_factory=list)
     new: list[bytes] = field(default_factory=list)
     hunks: list[Hunk] = field(default_factory=lambda: [Hunk([])])
+    encoding: Encoding = field(default_factory=Encoding)  # in which chosen lines are written
+    encoding_note: str = ""
     is_loaded: bool = False
     is_conflict: bool = False
     merged: bytes | None = None  # a conflict's text with markers
@@ -99,17 +101,26 @@ class Item:
         before, after, modes, sizes = sides.before, sides.after, sides.modes, sides.sizes
         are_files = all(mode and stat.S_ISREG(mode) for mode in modes)
         mode_note = " -> ".join(stat.filemode(mode) if mode else "nothing" for mode in modes)
-        if before is None or after is None or is_binary(before) or is_binary(after):
+        old, new = map(_text_of, (before, after), modes)
+        if not (old and new):
             what = "too large to show" if None in (before, after) else "binary"
             return [Hunk([], f"{mode_note}; {what}, {sizes[0] or 0:,} -> {sizes[1] or 0:,} bytes")]
-        self.old, self.new = linediff.split_lines(before), linediff.split_lines(after)
-        edits = linediff.edits(self.old, self.new)
+        self.old, self.new = linediff.split_lines(old.data), linediff.split_lines(new.data)
+        edits, encodings = linediff.edits(self.old, self.new), encodings_of(old, new)
+        self.encoding, self.encoding_note = (
+            next(iter(encodings), Encoding()),
+            encoding_note(old, new),
+        )
         if not are_files:
             return [Hunk(edits, mode_note)]
+        if len(encodings) > 1:  # lines of two encodings cannot be mixed
+            return [Hunk(edits, mode_note if modes[0] != modes[1] else "the whole file")]
         mode_hunks = [Hunk([], mode_note)] if modes[0] != modes[1] or not edits else []
         return mode_hunks + [Hunk(each) for each in linediff.hunks(edits)]
 
     def take_resolution(self, text: bytes) -> None:
+        """Raises UnicodeError, and takes nothing, if the file's encoding cannot hold the text."""
+        self.encoding.encode(text)
         self.resolution, self.new = text, linediff.split_lines(text)
         self.hunks = [
             Hunk(linediff.edits(self.old, self.new), "as you edited it", Verdict.ACCEPTED)
@@ -120,7 +131,14 @@ class Item:
         accepted = [hunk for hunk in self.hunks if hunk.verdict is Verdict.ACCEPTED]
         for edit in reversed([edit for hunk in accepted for edit in hunk.edits]):
             lines[edit.old_start : edit.old_end] = self.new[edit.new_start : edit.new_end]
-        return b"".join(lines)
+        return self.encoding.encode(b"".join(lines))
+
+
+def _text_of(data: bytes | None, mode: int | None) -> Text | None:
+    """One side of a change as lines can show it. None if it is binary or too large."""
+    if data is None:
+        return None
+    return decode(data) if mode and stat.S_ISREG(mode) else Text(data)
 
 
 def _urgency(item: Item) -> tuple[bool, ...]:

@@ -92,7 +92,9 @@ def _heading(item: Item, hunk: Hunk) -> str:
     if item.group:
         what = "a git directory" if item.group == "git" else "ignored by git"
         return f"{what}: {summary.count(item.changes)}, taken as one"
-    return hunk.note or linediff.heading(linediff.extent(hunk.edits, len(item.old)))
+    heading = hunk.note or linediff.heading(linediff.extent(hunk.edits, len(item.old)))
+    is_told = item.encoding_note and item.resolution is None
+    return f"{heading}; {item.encoding_note}" if is_told else heading
 
 
 def rows_of(item: Item, width: int) -> list[Row]:

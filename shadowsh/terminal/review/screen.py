@@ -213,8 +213,13 @@ class ReviewScreen:
             if edited is None or b"\n<<<<<<< mine\n" in b"\n" + edited:
                 item.merged = edited or item.merged
                 self._message = "the conflict is not resolved yet"
-            else:
+                return
+            try:
                 item.take_resolution(edited)
+            except UnicodeError:
+                item.merged = edited
+                self._message = f"not resolved: save it as UTF-8, and it lands as {item.encoding}"
+            else:
                 self._hunk = self._top = 0
 
         if text is None:
