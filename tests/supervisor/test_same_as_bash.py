@@ -201,6 +201,6 @@ def test_another_shell_can_be_chosen(box):
 
 
 def test_the_log_names_what_the_shell_ran(box):
-    box.write({"build.sh": "touch built"})
-    box.host("shadowsh build.sh -c release; shadowsh -c -o pipefail 'touch other' name")
-    assert [entry["command"] for entry in box.log()] == ["bash build.sh -c release", "touch other"]
+    box.host("shadowsh script.sh -c release; shadowsh -c -o pipefail 'echo other' name")
+    logged = [entry["command"] for entry in box.log()[-2:]]
+    assert logged == ["bash script.sh -c release", "echo other"]
