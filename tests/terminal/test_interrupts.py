@@ -14,7 +14,7 @@ WAITS = f"{READY}; exec sleep 100"
 # The command, the keys, and the signals that its caller gets.
 CASES = {
     "interrupt": (WAITS, CTRL_C, "INT"),
-    "quit": (WAITS, CTRL_BACKSLASH, "QUIT"),
+    "quit": (f"exec sh -c '{WAITS}'", CTRL_BACKSLASH, "QUIT"),  # bash itself ignores SIGQUIT
     "ignored": (f"trap '' INT; {READY}; read line", f"{CTRL_C}\r", "INT"),
     "single keys": (f"stty -icanon; {WAITS}", CTRL_C, "INT"),
     "raw": (f"stty raw; {READY}; head -c 1; stty sane", CTRL_C, ""),
