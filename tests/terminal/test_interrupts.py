@@ -99,7 +99,8 @@ def test_a_caller_that_leaves_first_leaves_the_terminal_as_it_was(outer, shell):
         "import os, signal, subprocess, sys; signal.signal(2, lambda *_: os._exit(0));"
         "subprocess.run(sys.argv[1:])"
     )
-    call = shlex.join([PYTHON, "-c", caller, shell, "-c", f"trap '' INT; {WAITS}"])
+    command = f"trap '' INT; {READY}; while test -t 1; do sleep 0.05; done"
+    call = shlex.join([PYTHON, "-c", caller, shell, "-c", command])
     outer.sendline(f'a=$(stty -g); {call}; test "$a" = "$(stty -g)"; echo same=$?')
     outer.expect("42\r\n")
     outer.send(CTRL_C)
@@ -109,12 +110,11 @@ def test_a_caller_that_leaves_first_leaves_the_terminal_as_it_was(outer, shell):
 
 @pytest.mark.parametrize("shell", ["bash", "shadowsh"])
 def test_ctrl_z_stops_the_calling_script_too(outer, shell):
-    script = f"{shell} -c '{READY}; read a; echo got $a'; echo went on $?"
+    command = f"trap 'exit 5' CONT; {READY}; while :; do :; done"  # a `read` could take the `fg`
+    script = f"{shell} -c {shlex.quote(command)}; echo went on $?"
     outer.sendline(shlex.join(["bash", "-c", script]))
     outer.expect("42\r\n")
     outer.sendcontrol("z")
     outer.expect("Stopped(.|\n)*outer> ")
     outer.sendline("fg")
-    outer.expect("went on")
-    outer.sendline("typed")
-    outer.expect("got typed\r\nwent on 0")
+    outer.expect("went on 5")
