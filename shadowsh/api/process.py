@@ -13,7 +13,8 @@ from typing import Any
 
 from shadowsh.api.arguments import argv_of, run_settings
 from shadowsh.api.results import Arguments, RunOptions, Stream
-from shadowsh.client.build import build_request, with_backend
+from shadowsh.client.backend import with_backend
+from shadowsh.client.build import build_request
 from shadowsh.client.connection import SessionEndedError, start_command
 from shadowsh.client.inherit import without_pagers
 from shadowsh.config.options import RUN_OPTIONS

@@ -13,10 +13,10 @@ from shadowsh.api.results import (
     Path,
     RunOptions,
 )
-from shadowsh.client.connection import try_connect
 from shadowsh.client.control import Control, ask
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
 from shadowsh.client.locate import locate, path_in_project
+from shadowsh.client.running import try_connect
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError, not_live
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Push

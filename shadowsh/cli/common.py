@@ -9,8 +9,8 @@ from shadowsh.store.location import Location
 JSON_VERSION = 1
 
 
-def location_of(options: Namespace) -> Location:
-    return locate(options.project, options.session)
+def location_of(options: Namespace, *, may_be_gone: bool = False) -> Location:
+    return locate(options.project, options.session, may_be_gone=may_be_gone)
 
 
 def print_json(location: Location | None, **fields: Any) -> None:

@@ -7,9 +7,11 @@ from shadowsh.cli.common import location_of, paths_of
 from shadowsh.client.control import Control
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
+from shadowsh.store.location import Location
 from shadowsh.terminal import outcome, summary
 from shadowsh.terminal.ask import confirm, has_person
 from shadowsh.terminal.style import Style
+from shadowsh.text.quoting import counted, quote
 
 
 def _discard(control: Control, options: Namespace) -> verbs.DiscardOutcome:
@@ -26,10 +28,37 @@ def _discard(control: Control, options: Namespace) -> verbs.DiscardOutcome:
     return control.call(verbs.Discard(paths, snapshot=preview.snapshot))
 
 
+def _discard_gone(location: Location, options: Namespace) -> str:
+    """Remove the session of a project that is gone. Returns what to tell the person."""
+    from shadowsh.client.gone import own_session
+    from shadowsh.store.manifest import read_manifest
+    from shadowsh.store.removal import remove_session
+
+    gone = f"{quote(location.project)} is gone"
+    if options.paths:
+        raise ShadowError(f"{gone}, so only all of its changes can be discarded", "name no path")
+    with own_session(location.directory, location.project):
+        if (count := read_manifest(location.manifest).get("staged")) == 0:
+            return "nothing to discard"
+        changes = "all changes" if count is None else counted(count, "change")
+        warning = f"{gone}, so a discard removes the whole session, and cannot be undone"
+        if not options.yes:
+            if not has_person():
+                raise ShadowError(warning, "keep a copy with shadow export, and then add --yes")
+            print(warning, file=sys.stderr)
+            if not confirm(f"discard {changes}?"):
+                raise ShadowError("nothing was discarded")
+        remove_session(location)
+    return f"discarded {changes} and removed the session; this cannot be undone"
+
+
 def main(options: Namespace) -> int:
     if options.all and options.paths:
         options.parser.error("give --all or some paths, not both")
-    location = location_of(options)
+    location = location_of(options, may_be_gone=True)
+    if location.is_gone():
+        print(_discard_gone(location, options))
+        return 0
     reply = verbs.DiscardOutcome()
     if location.exists():
         with Control(location) as control:

@@ -13,12 +13,33 @@ from shadowsh.store.location import Location
 from shadowsh.text.quoting import counted, quote
 
 
-def _rescue(location: Location, directory: str, failure: ShadowError) -> int:
+def _enter_user_namespace() -> None:
+    """There we can read our own files, whatever their modes."""
     from shadowsh.linux import namespaces
+
+    with suppress(OSError):
+        namespaces.enter_new(0)
+
+
+def _export_gone(location: Location, directory: str) -> int:
+    from shadowsh.client.gone import own_session
+    from shadowsh.operations.export import export_without_project
+
+    with own_session(location.directory, location.project):
+        _enter_user_namespace()
+        count = export_without_project(location, directory)
+    print(
+        f"shadow: {quote(location.project)} is gone, so these are the files that the jail wrote, "
+        "with no deletion; the session is kept until you discard it",
+        file=sys.stderr,
+    )
+    return count
+
+
+def _rescue(location: Location, directory: str, failure: ShadowError) -> int:
     from shadowsh.operations.export import rescue
 
-    with suppress(OSError):  # in which we can read our own files, whatever their modes
-        namespaces.enter_new(0)
+    _enter_user_namespace()
     count = rescue(location.directory, location.project, directory)
     print(f"shadow: {failure.message}", file=sys.stderr)
     print(
@@ -30,13 +51,19 @@ def _rescue(location: Location, directory: str, failure: ShadowError) -> int:
 
 
 def main(options: Namespace) -> int:
-    location, directory = location_of(options), os.path.abspath(options.directory)
-    count = 0
-    if os.path.isdir(f"{location.directory}/upper"):
+    location = location_of(options, may_be_gone=True)
+    directory, count = os.path.abspath(options.directory), 0
+    if location.is_gone():
+        count = _export_gone(location, directory)
+    elif os.path.isdir(f"{location.directory}/upper"):
         try:
             with Control(location) as control:
                 count = control.call(verbs.Export(directory)).count
         except ShadowError as failure:  # a fault of the directory is met again
             count = _rescue(location, directory, failure)
     print(f"exported {counted(count, 'file')} to {quote(directory)}")
+    if not count and not location.is_gone():
+        from shadowsh.client.gone import notes_on_gone
+
+        sys.stderr.writelines(f"shadow: {note}\n" for note in notes_on_gone(location.project))
     return 0

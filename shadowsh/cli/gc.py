@@ -1,6 +1,5 @@
 """shadow gc"""
 
-import contextlib
 import os
 import sys
 import time
@@ -8,17 +7,19 @@ from argparse import Namespace
 from contextlib import suppress
 
 from shadowsh import places
-from shadowsh.cli.common import location_of
 from shadowsh.client.control import Control
+from shadowsh.client.locate import choose
+from shadowsh.client.moves import reunite_all
 from shadowsh.config.durations import SECONDS_IN_A_DAY
 from shadowsh.config.schema import load_config
 from shadowsh.errors import EXIT_FAILED, ShadowError
 from shadowsh.linux.tree import ROOT, Tree, closing, remove_tree
 from shadowsh.protocol import verbs
-from shadowsh.store.contents import Contents
-from shadowsh.store.directory import remove_directory, try_lock
+from shadowsh.store.directory import try_lock
 from shadowsh.store.location import Location
 from shadowsh.store.manifest import manifest_paths, read_manifest
+from shadowsh.store.projects import StoredProject
+from shadowsh.store.removal import remove_dropped, remove_session
 from shadowsh.text.quoting import counted, quote
 
 
@@ -40,9 +41,7 @@ def _remove_if_spent(location: Location, keep_days: float) -> bool:
         remove_tree(f"{location.directory}/warm")
         if manifest.get("staged") != 0 or age < keep_days * SECONDS_IN_A_DAY:
             return False
-        with contextlib.closing(Contents(location)) as contents:
-            contents.keep_only(set())
-        remove_directory(location)
+        remove_session(location)
     return True
 
 
@@ -50,8 +49,10 @@ def main(options: Namespace) -> int:
     keep_days = options.keep_days
     if keep_days is None:
         keep_days = load_config(places.config_file()).keep_days
-    project = options.project and location_of(options).project
+    reunite_all()
+    project = options.project and choose(options.project, options.session).project
     before, removed, code = _bytes_used(), 0, 0
+    remove_dropped()
     for path in manifest_paths():
         try:
             manifest = read_manifest(path)
@@ -63,7 +64,7 @@ def main(options: Namespace) -> int:
                 continue
             if _remove_if_spent(location, keep_days):
                 removed += 1
-            elif os.path.isdir(location.project):
+            elif not StoredProject.of(location.project).is_gone:
                 with Control(location) as control:
                     control.call(verbs.CollectGarbage(keep_days))
         except ShadowError as error:

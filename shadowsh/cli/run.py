@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from shadowsh.cli.common import location_of
 from shadowsh.client import inherit
-from shadowsh.client.build import build_request, with_backend
+from shadowsh.client.backend import with_backend
+from shadowsh.client.build import build_request
 from shadowsh.client.connection import NeedsTerminalError, start_command
 from shadowsh.config.options import RUN_OPTIONS
 from shadowsh.linux import frames

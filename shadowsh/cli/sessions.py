@@ -1,27 +1,35 @@
 """shadow sessions"""
 
-import os
 import sys
 from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
 from shadowsh.cli.common import location_of, print_json
-from shadowsh.client.connection import try_connect
 from shadowsh.client.control import ask
+from shadowsh.client.locate import choose
+from shadowsh.client.moves import reunite_all
+from shadowsh.client.running import try_connect
+from shadowsh.client.stop import stop_if_idle
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.store.location import Location
 from shadowsh.store.manifest import manifest_paths, read_manifest
+from shadowsh.store.projects import StoredProject
 from shadowsh.text.quoting import quote
 
 
 def _describe(manifest: dict[str, Any]) -> dict[str, Any]:
     location = Location(manifest["project"], manifest["session"])
+    is_gone = StoredProject.of(location.project).is_gone
+    if is_gone:
+        with suppress(ShadowError):  # its supervisor answers no question, but can still stop
+            stop_if_idle(location.directory)
+            manifest = read_manifest(location.manifest) if location.exists() else manifest
     # A supervisor that stops in good order leaves its count behind.
     staged, pid = manifest.get("staged"), None
     connection = try_connect(location.directory)
-    if connection or staged is None:
+    if (connection or staged is None) and not is_gone:
         with suppress(ShadowError):  # a damaged session is still listed, with no count
             state = ask(location, verbs.GetState())
             staged, pid = state.staged, state.pid
@@ -35,11 +43,15 @@ def _describe(manifest: dict[str, Any]) -> dict[str, Any]:
         "pid": pid if connection else None,
         "staged": staged,
         "directory": location.directory,
+        "gone": is_gone,
     }
 
 
 def main(options: Namespace) -> int:
-    project = options.project and location_of(options).project
+    with suppress(ShadowError):  # we may be in a project that was moved, or in none
+        location_of(options)
+    reunite_all()
+    project = options.project and choose(options.project, options.session).project
     sessions = []
     for path in manifest_paths():
         try:
@@ -61,7 +73,12 @@ def main(options: Namespace) -> int:
     for session in sessions:
         state = "running" if session["running"] else "stopped"
         staged = "?" if session["staged"] is None else f"{session['staged']:,}"
-        gone = "" if os.path.isdir(session["project"]) else "  (gone)"
+        gone = "  (gone)" if session["gone"] else ""
         name = quote(session["session"]).ljust(max(width, len("SESSION")))
         print(f"{name}  {state}  {staged:>6}  {quote(session['project'])}{gone}")
+    if any(session["gone"] and session["staged"] != 0 for session in sessions):
+        print(
+            "note: a moved project gets its sessions back when you run shadow in its new place; "
+            "export and discard also take a gone one, with --project and --session"
+        )
     return 0

@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 
 from shadowsh.cli.run import again_on_a_terminal, lacks_its_terminal, request_for, session_for
+from shadowsh.client.backend import prepare_for_shell
 from shadowsh.client.connection import start_command
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import request as requests
@@ -22,6 +23,7 @@ def main(options: Namespace) -> int:
     request = request_for(location, options, [shell])
     request.flags |= requests.IS_SHELL
     if os.isatty(0) and os.isatty(1):
+        prepare_for_shell(location)
         return exit_code_of(
             InteractiveShell(location, request, quiet=bool(options.quiet)).run("shadow")
         )

@@ -71,4 +71,8 @@ def main(options: Namespace) -> int:
         print(f"{counted(len(pushes), 'push')} staged in {where}; to send: shadow push")
         print(summary.render_pushes(pushes, Style(1)), end="")
     sys.stdout.writelines(f"note: {note}\n" for note in listing.notes)
+    if not (changes or pushes):
+        from shadowsh.client.gone import notes_on_gone
+
+        sys.stdout.writelines(f"note: {note}\n" for note in notes_on_gone(session.project))
     return 0

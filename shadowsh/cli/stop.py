@@ -3,7 +3,8 @@
 import os
 from argparse import Namespace
 
-from shadowsh.cli.common import location_of
+from shadowsh.client.locate import choose
+from shadowsh.client.moves import moved_to
 from shadowsh.client.stop import stop
 from shadowsh.store.manifest import manifest_paths
 from shadowsh.text.quoting import counted
@@ -13,7 +14,10 @@ def main(options: Namespace) -> int:
     if options.all:
         directories = [os.path.dirname(path) for path in manifest_paths()]
     else:
-        directories = [location_of(options).directory]
+        location = choose(options.project, options.session)
+        directories = [location.directory]
+        if moved := moved_to([location.project]):  # its session cannot follow it while in use
+            directories.append(f"{moved[1].directory}/{location.name}")
     count = sum(map(stop, directories))
     print(
         f"stopped {counted(count, 'session')}; changes stay staged" if count else "nothing to stop"

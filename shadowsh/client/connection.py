@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Iterable, Sequence
 
+from shadowsh.client.running import try_connect
 from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
 from shadowsh.protocol.request import RunRequest
@@ -26,27 +27,6 @@ class SessionEndedError(ShadowError):
 
 class NeedsTerminalError(Exception):
     """The command has not run, since the configuration wants it to have a terminal."""
-
-
-def try_connect(session_directory: str) -> socket.socket | None:
-    """Connect to the session's supervisor. None if no supervisor is listening."""
-    try:
-        directory = os.open(session_directory, os.O_PATH | os.O_DIRECTORY)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    connection = socket.socket(socket.AF_UNIX)
-    try:
-        # By descriptor, since a socket address holds only 107 bytes.
-        connection.connect(f"/proc/self/fd/{directory}/socket")
-    except (FileNotFoundError, ConnectionError):
-        connection.close()
-        return None
-    finally:
-        os.close(directory)
-    if frames.peer_of(connection)[1] != os.geteuid():
-        connection.close()
-        raise ShadowError("the session belongs to another user", "set XDG_STATE_HOME to your own")
-    return connection
 
 
 def open_connection(
@@ -107,6 +87,11 @@ def start_command(
     With `holds_signals`, every signal stays blocked in this thread, for the caller to forward.
     """
     request.project = os.fsencode(location.project)
+    if location.backend:  # or the supervisor would switch to that of the variable or the config
+        import json
+
+        settings = json.loads(request.settings or b"{}") | {"backend": location.backend}
+        request.settings = json.dumps(settings).encode()
     held = signal.valid_signals() if holds_signals else ()
     return open_connection(location, Kind.RUN, request.encode(), descriptors, held)
 

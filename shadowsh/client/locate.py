@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 
 from shadowsh import places
 from shadowsh.errors import EXIT_USAGE, ShadowError, explain
@@ -18,14 +19,21 @@ def current_directory() -> str:
         return os.getcwd()
     except OSError as error:
         raise ShadowError(
-            explain("find the current directory", error).message, "cd to the project"
+            explain("find the current directory", error).message,
+            "cd to the project; if that was deleted, see what it had staged with: shadow sessions",
         ) from None
 
 
 def _named_project(path: str) -> str:
-    """The real path of a project that was named by an option or a variable."""
+    """The real path of a project that was named by an option or a variable. It may be gone."""
     hint = "name a directory with --project or SHADOWSH_PROJECT"
     path = path if os.path.exists(path) else places.expand_home(path)
+    if path and not os.path.isdir(path):
+        from shadowsh.client.gone import find_gone
+
+        with suppress(OSError):  # the path is relative, and the current directory is deleted
+            if gone := find_gone(path):
+                return gone
     try:
         if stat.S_ISDIR(os.stat(path).st_mode):
             return os.path.realpath(path)
@@ -34,20 +42,36 @@ def _named_project(path: str) -> str:
         raise ShadowError(explain("open the project", error).message, hint) from None
 
 
-def _project_around(cwd: str) -> str:
-    """The nearest directory at or above `cwd` that has a session or a `.git`; or else `cwd`."""
+def _is_live(location: Location) -> bool:
+    """Whether it seems to have a supervisor, which then checks for itself that its project is
+    still there. So a warm command pays nothing for the search for moved projects."""
+    return os.path.exists(f"{location.directory}/socket")
+
+
+def _project_around(cwd: str, name: str) -> str:
+    """The nearest directory at or above `cwd` that has a session or a `.git`; or else `cwd`.
+
+    A session counts even if it was made while the directory had another path.
+    """
     home = os.path.realpath(places.home())
-    directory = cwd
+    directory, passed, found = cwd, [], None
     while directory not in ("/", home):
         if os.path.exists(project_directory(directory)) or os.path.lexists(f"{directory}/.git"):
-            return directory
+            found = directory
+            break
+        passed.append(directory)
         directory = os.path.dirname(directory)
-    if cwd == "/" or cwd.startswith(home.rstrip("/") + "/."):
+    if passed and not (found and _is_live(Location(found, name))):
+        from shadowsh.client.moves import moved_to
+
+        if moved := moved_to(passed):
+            return moved[0]
+    if not found and (cwd == "/" or cwd.startswith(home.rstrip("/") + "/.")):
         raise ShadowError(
             f"{quote(cwd)} is not a project",
             "cd to the project, or name it with --project or SHADOWSH_PROJECT",
         )
-    return cwd
+    return found or cwd
 
 
 def _checked_name(name: str) -> str:
@@ -63,15 +87,44 @@ def _checked_name(name: str) -> str:
     )
 
 
-def locate(project: str | None = None, name: str | None = None) -> Location:
-    """Choose the project and the session: from the arguments, the environment, or the cwd."""
+def choose(project: str | None, name: str | None) -> Location:
+    """Choose the project and the session: from the arguments, the environment, or the cwd.
+
+    The project may be gone, and the sessions of one that was moved are not fetched.
+    """
     if name is None:
         name = os.environ.get("SHADOWSH_SESSION") or DEFAULT_NAME
     if project is None:
         project = os.environ.get("SHADOWSH_PROJECT") or None
     name = _checked_name(name)
-    root = _project_around(current_directory()) if project is None else _named_project(project)
-    return Location(root, name)
+    if project is None:
+        return Location(_project_around(current_directory(), name), name)
+    return Location(_named_project(project), name)
+
+
+def claim(location: Location) -> None:
+    """Give the project its own sessions, wherever they were made. Raises if it is gone."""
+    from shadowsh.client.gone import gone_error
+    from shadowsh.client.moves import reunite
+
+    if location.is_gone():
+        raise gone_error(location)
+    reunite(location.project)
+
+
+def locate(
+    project: str | None = None, name: str | None = None, *, may_be_gone: bool = False
+) -> Location:
+    """As `choose`, but a project that was moved gets its sessions."""
+    location = choose(project, name)
+    if (may_be_gone and location.exists()) if location.is_gone() else _is_live(location):
+        return location
+    sessions = project_directory(location.project)
+    had_sessions = os.path.exists(sessions)
+    claim(location)
+    if had_sessions and not os.path.exists(sessions):  # they may be all that made it a project
+        return locate(project, name)
+    return location
 
 
 def path_in_project(project: str, path: str, cwd: str) -> str:

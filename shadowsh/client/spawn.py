@@ -5,6 +5,7 @@ import os
 import subprocess
 
 from shadowsh import places
+from shadowsh.client.locate import claim
 from shadowsh.errors import ShadowError
 from shadowsh.linux.tree import closing
 from shadowsh.protocol.wire import READY, decode_error
@@ -16,6 +17,7 @@ _VIA_LAUNCHER = "shadow start"  # so that it gets the launcher's AppArmor profil
 
 def try_spawn(location: Location, *, is_for_a_command: bool) -> bool:
     """Start a supervisor and wait until it listens. False if another process holds the lock."""
+    claim(location)  # it may have been moved or replaced since it was located
     make_state_directory(location.directory)
     lock = try_lock(location.directory)
     if lock is None:

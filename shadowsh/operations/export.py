@@ -1,17 +1,22 @@
 """Copying the staged files to a directory of the person's choice."""
 
 import os
+import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import msgspec
 
 from shadowsh.errors import ShadowError
 from shadowsh.linux.tree import GRAFT, ROOT, Tree, is_under, split
 from shadowsh.places import is_within
-from shadowsh.store.entry import Entry
+from shadowsh.store.entry import Entry, is_untouched
 from shadowsh.store.files import Files, equal
-from shadowsh.store.roots import LINKED_SUFFIX
+from shadowsh.store.ledger import Row
+from shadowsh.store.location import Location
+from shadowsh.store.manifest import read_manifest
+from shadowsh.store.roots import LINKED_SUFFIX, Roots
+from shadowsh.store.session import SessionStore
 from shadowsh.text.quoting import quote
 from shadowsh.view import write
 from shadowsh.view.masking.masks import MaskedFiles, MaskRules
@@ -41,13 +46,37 @@ def export(upper: Files, staged: Staged, project: str, directory: str) -> int:
     return count
 
 
+def _upper_layer(session: str) -> Tree:
+    linked = f"{session}/upper{LINKED_SUFFIX}"
+    return Tree(f"{session}/upper", linked if os.path.isdir(linked) else None)
+
+
+def _clean_rows(location: Location) -> dict[bytes, Row]:
+    """The rows that are no change. None are known if the ledger is damaged."""
+    roots = Roots(location.project, read_manifest(location.manifest).get("linked"))
+    with suppress(sqlite3.Error), closing(SessionStore(location, roots)) as store:
+        return {path: row for path, row in store.ledger.rows.items() if not row.changed}
+    return {}
+
+
+def export_without_project(location: Location, directory: str) -> int:
+    """Copy all in the upper layer that is not known to be the project's own. That takes in what
+    a killed supervisor had yet to record. The caller holds the session's lock."""
+    clean = _clean_rows(location)
+    with _upper_layer(location.directory) as tree:
+        upper = Files(tree)
+        entries = ((path, upper.entry(path)) for path in tree.descendants(ROOT))
+        staged = (
+            (path, entry)
+            for path, entry in entries
+            if not (path in clean and is_untouched(clean[path].staged, entry))
+        )
+        return export(upper, staged, location.project, directory)
+
+
 def rescue(session: str, project: str, directory: str) -> int:
     """Export without a ledger: copy all in the upper layer that differs from the project."""
-    linked = f"{session}/upper{LINKED_SUFFIX}"
-    with (
-        Tree(f"{session}/upper", linked if os.path.isdir(linked) else None) as tree,
-        Tree(project) as real,
-    ):
+    with _upper_layer(session) as tree, Tree(project) as real:
         upper, host = Files(tree), MaskedFiles(real, project, MaskRules())
         host.affected_by(list(tree.descendants(ROOT)))
 

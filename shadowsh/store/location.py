@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from shadowsh import places
 
@@ -24,7 +24,7 @@ class Location:
     """A session's project, name and directory. It need not exist yet."""
 
     def __init__(self, project: str, name: str, backend: str | None = None) -> None:
-        self.backend = backend  # that the caller wants, if the session is new
+        self.backend = backend  # that the caller insists on
         self.project = project
         self.name = name
         self.directory = f"{project_directory(project)}/{name}"
@@ -41,11 +41,20 @@ class Location:
     def exists(self) -> bool:
         return os.path.exists(self.manifest)
 
+    def is_gone(self) -> bool:
+        """Whether the project has left its path."""
+        return not os.path.isdir(self.project)
+
+
+def project_lock(location: Location) -> AbstractContextManager[None]:
+    """Take the lock under which the project's shared store is made or removed."""
+    return locked(os.path.dirname(location.directory))
+
 
 @contextmanager
-def project_lock(location: Location) -> Iterator[None]:
-    """Take the lock under which the project's shared store is made or removed."""
-    opened = os.open(os.path.dirname(location.directory), os.O_RDONLY | os.O_DIRECTORY)
+def locked(directory: str) -> Iterator[None]:
+    """Wait for a directory's lock, and hold it."""
+    opened = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(opened, fcntl.LOCK_EX)
         yield

@@ -25,11 +25,12 @@ def read_manifest(path: str) -> dict[str, Any]:
                 f"{quote(path)} has version {version!r}, and this shadowsh reads version {VERSION}",
                 "upgrade shadowsh",
             )
-        texts = {key: manifest[key] for key in ("project", "session", "backend")}
-        texts["linked"] = manifest.get("linked") or ""
+        texts = [manifest[key] for key in ("project", "session", "backend")]
+        texts += [manifest.get(key) or "" for key in ("linked", "identity", "moved_from")]
+        texts += manifest.get("commits", []) + manifest.get("marks", [])
         if not isinstance(manifest.get("staged", 0) + manifest.get("last_entry", 0), int | float):
             raise TypeError
-        if not all(isinstance(text, str) and "\0" not in text for text in texts.values()):
+        if not all(isinstance(text, str) and "\0" not in text for text in texts):
             raise TypeError
     except (ValueError, LookupError, TypeError, RecursionError):
         raise ShadowError(f"cannot read {quote(path)}: it is damaged", hint) from None
@@ -39,7 +40,11 @@ def read_manifest(path: str) -> dict[str, Any]:
 def write_manifest(location: Location, **fields: Any) -> None:
     """Replace the session's manifest durably. `fields` come after its project and name."""
     manifest = {"version": VERSION, "project": location.project, "session": location.name, **fields}
-    write_file(location.manifest, json.dumps(manifest).encode())
+    replace_manifest(location.manifest, manifest)
+
+
+def replace_manifest(path: str, manifest: dict[str, Any]) -> None:
+    write_file(path, json.dumps(manifest).encode())
 
 
 def manifest_paths() -> list[str]:

@@ -1,11 +1,13 @@
 """The supervisor: the one process that owns a session. Each client gets a thread."""
 
+import json
 import os
 import signal
 import socket
 import threading
 import time
 from contextlib import suppress
+from typing import Any
 
 from shadowsh import __version__
 from shadowsh.errors import ShadowError
@@ -14,24 +16,27 @@ from shadowsh.linux import frames
 from shadowsh.linux.waiting import wait_readable
 from shadowsh.logs import logged
 from shadowsh.net.relay import interrupt
+from shadowsh.policy.environment import lookup
 from shadowsh.policy.hidden import check_project, hidden_in_project, present
 from shadowsh.protocol.request import RunRequest, version_of, versioned
 from shadowsh.protocol.wire import Kind
 from shadowsh.store.location import Location
-from shadowsh.store.manifest import read_manifest, write_manifest
+from shadowsh.store.manifest import read_manifest, replace_manifest, write_manifest
+from shadowsh.store.traits import traits_of
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.commands import runner
 from shadowsh.supervisor.commands.command import Call
 from shadowsh.supervisor.commands.relays import in_background
 from shadowsh.supervisor.disk import Disk
 from shadowsh.supervisor.failures import explained, send_failure
-from shadowsh.supervisor.layout import choose_layout
+from shadowsh.supervisor.layout import can_switch, choose_layout, has_own_commit
 from shadowsh.supervisor.livesettings import LiveSettings, identity
 from shadowsh.supervisor.monitor import Monitor
 from shadowsh.supervisor.services import Services
 from shadowsh.supervisor.settingchanges import SettingChanges
 from shadowsh.supervisor.workspace import Workspace
 from shadowsh.text.quoting import quote
+from shadowsh.view.backends.choose import BACKENDS
 
 _BACKLOG = 1024
 _SPARE_WORKERS = 3
@@ -49,16 +54,13 @@ class Supervisor:
         self._hidden = hidden_in_project(location.project, self._config)
         self._git_index = identity(f"{location.project}/.git/index")
         self._mount_basis = self._current_mount_basis()
-        if location.exists():
-            self._check_project(read_manifest(location.manifest)["project"])
-        self._layout = choose_layout(location, self._hidden, self._config.backend)
-        # Before the view is touched. The count of changes is there only while it cannot be wrong.
-        try:
-            write_manifest(location, **self._layout._asdict())
-        except OSError:  # a full disk must not lock the person out of changes that are staged
-            if not location.exists() or read_manifest(location.manifest).get("staged") == 0:
-                raise
-        self._workspace = Workspace(location, self._layout, self._hidden, self._config)
+        manifest = read_manifest(location.manifest) if location.exists() else {}
+        self._check_project(manifest.get("project", location.project))
+        self._layout = choose_layout(location, manifest, self._hidden, self._config.backend)
+        self._traits = traits_of(location.project)
+        if "moved_from" in manifest:
+            self._traits["moved_from"] = manifest["moved_from"]
+        self._workspace = self._open_workspace(manifest)
         disk = Disk(location.directory, self._live)
         self._cells = Cells(location, self._live, self._layout, self._workspace, disk)
         changes = SettingChanges(location.project, self._live, self._workspace, self._cells)
@@ -75,7 +77,24 @@ class Supervisor:
         self._wake = os.eventfd(0)
         self._listener = frames.listen_in(location.directory, _BACKLOG)
 
-    def _current_mount_basis(self) -> object:
+    def _open_workspace(self, manifest: dict[str, Any]) -> Workspace:
+        """Store the layout, and make the view. `manifest` is the one that this start found."""
+        location = self._location
+        # Before the view is touched. The count of changes is there only while it cannot be wrong.
+        try:
+            write_manifest(location, **self._layout._asdict(), **self._traits)
+        except OSError:  # a full disk must not lock the person out of changes that are staged
+            if not manifest or manifest.get("staged") == 0:
+                raise
+        try:
+            return Workspace(location, self._layout, self._hidden, self._config)
+        except Exception:
+            if manifest.get("switchable"):  # or it would be left with a backend that cannot start
+                with logged("go back to the last backend"):
+                    replace_manifest(location.manifest, manifest)
+            raise
+
+    def _current_mount_basis(self) -> tuple[object, object]:
         """What the mounts depend on: the project's inode, and which hidden paths exist in it.
 
         Once this differs from what it was at the start, the mounts are wrong.
@@ -180,7 +199,18 @@ class Supervisor:
         left = self._workspace.close(self._live.config.keep_days)
         with logged("record the session's last state"):
             os.unlink(f"{self._location.directory}/socket")
-            write_manifest(self._location, **self._layout._asdict(), **left)
+            self._write_last_manifest(left)
+
+    def _write_last_manifest(self, left: dict[str, Any]) -> None:
+        """Store what the workspace `left`, for those who look while no supervisor runs."""
+        staging, project = self._workspace.staging, self._location.project
+        if self._current_mount_basis()[0] == self._mount_basis[0]:
+            self._traits |= traits_of(project)
+        elif staging.ledger.changed and left.get("staged") == 0:
+            left = {}  # git was asked about a path that the project has left
+        if left.get("staged") == 0 and not has_own_commit(staging):
+            left = left | {"switchable": True}
+        write_manifest(self._location, **self._layout._asdict(), **self._traits, **left)
 
     def _serve_client(self, client: socket.socket) -> None:
         """Serve one client until it is done, and then record what it changed."""
@@ -216,6 +246,8 @@ class Supervisor:
                 return
             request = RunRequest.decode(frame.payload)
             self._check_project(os.fsdecode(request.project))
+            if not self._keeps_backend(request):
+                return
             if runner.needs_a_terminal(self._live, request):
                 frames.send(client, Kind.NEEDS_TERMINAL)
                 return
@@ -246,6 +278,23 @@ class Supervisor:
         if self._stop_if_sole_client():
             return False
         raise ShadowError(why, "shadow stop")
+
+    def _keeps_backend(self, request: RunRequest) -> bool:
+        """False if this supervisor is stopping, so that the next one can use another backend."""
+        present = self._layout.backend
+        if asked := request.settings and json.loads(request.settings).get("backend"):
+            if asked != present:  # another client started the session just before
+                raise ShadowError(f"the session uses the {present} backend", "try again")
+            return True
+        wanted = lookup(request.environment, b"SHADOWSH_BACKEND") or self._live.config.backend
+        # A new supervisor has just chosen. If it stopped too, the client might never get one.
+        if wanted == present or wanted not in BACKENDS or not self._cells.has_started:
+            return True
+        if self._cells.has_jobs():
+            return True
+        with explained("record changes"), self._workspace.turn() as staging:
+            is_free = can_switch(staging)
+        return not (is_free and self._stop_if_sole_client())
 
     def _reload_settings(self) -> bool:
         """Reload the settings. False if this supervisor must exit before they can apply."""
