@@ -31,6 +31,12 @@ def pytest_configure(config):
             signal.signal(number, signal.SIG_DFL)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in [item for item in items if item.get_closest_marker("only_as_root")]:
+        item.add_marker("also_as_root") if os.geteuid() == 0 else items.remove(item)
+
+
 def pytest_generate_tests(metafunc):
     """All that depends on how the view is made runs on both backends."""
     if "backend" in metafunc.fixturenames:

@@ -50,6 +50,10 @@ def dispatch(arguments: list[str]) -> int:
     except ShadowError as error:
         failure = error
     except KeyboardInterrupt:
+        from shadowsh.terminal.interrupts import die_of_interrupt
+
+        if verb in _RUNS_A_COMMAND:  # as when Ctrl-C comes while the session starts
+            die_of_interrupt()
         return 128 + signal.SIGINT
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)

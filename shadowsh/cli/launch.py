@@ -25,9 +25,11 @@ def launch(request_file: int) -> int:
     agents_socket = f"{places.AGENT_DIRECTORY}/socket"
     is_shell, is_agents = request.flags & IS_SHELL, os.path.exists(agents_socket)
     if _was_typed_by_a_person(request) and not is_agents:
+        from shadowsh.client.backend import prepare_for_shell
         from shadowsh.terminal.shell import InteractiveShell
 
-        return _end_as(InteractiveShell(locate(), request).run("shadowsh"))
+        prepare_for_shell(location := locate())
+        return _end_as(InteractiveShell(location, request).run("shadowsh"))
     if is_agents:
         connection = start_agents_command(agents_socket, request)
     else:

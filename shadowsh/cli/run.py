@@ -82,7 +82,9 @@ def main(options: Namespace) -> int:
         options.tty = True
         return main(options)
     with connection:
-        status = Foreground(connection, request.numbers, "shadow").wait()
+        foreground = Foreground(connection, request.numbers, "shadow")
+        status = foreground.wait()
         if not options.quiet:
             _print_summary(connection)
+    foreground.pass_on_interrupt(status)
     return exit_code_of(status)

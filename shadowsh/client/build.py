@@ -7,21 +7,9 @@ from typing import Any
 
 from shadowsh.client import inherit
 from shadowsh.config.options import RUN_OPTIONS
-from shadowsh.errors import ShadowError
 from shadowsh.places import expand_home, is_within
 from shadowsh.protocol.request import RunRequest, join_strings
 from shadowsh.store.location import Location
-
-
-def with_backend(location: Location, backend: str | None) -> Location:
-    """The same location, asking for `backend`. Raises if the session exists with another one."""
-    if not backend:
-        return location
-    from shadowsh.store.manifest import read_manifest
-
-    if location.exists() and (present := read_manifest(location.manifest)["backend"]) != backend:
-        raise ShadowError(f"the session uses the {present} backend", "start another with --session")
-    return Location(location.project, location.name, backend)
 
 
 def build_request(

@@ -118,7 +118,12 @@ def abandon(staging: Staging, operation: Operation, swaps: Swaps | None = None) 
 @contextmanager
 def project_turn(staging: Staging) -> Iterator[None]:
     """Wait until no other session of the project is writing it, and keep the others waiting."""
-    shared = staging.contents.directory
+    project, shared = staging.roots.project, staging.contents.directory
+    if not os.path.isdir(project) or not os.path.samefile(project, staging.project.tree.root):
+        hint = "run the command again from where the project is now"
+        raise ShadowError(
+            "the project was moved or replaced meanwhile, so nothing was changed", hint
+        )
     os.makedirs(shared, 0o700, exist_ok=True)
     with closing(os.open(f"{shared}/writing.lock", os.O_RDWR | os.O_CREAT, 0o600)) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

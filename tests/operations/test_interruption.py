@@ -40,6 +40,33 @@ def test_the_project_is_wholly_before_or_wholly_after(box, how, verb):
     assert box.view() == applied
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("how", ["kill", "fail"])
+@pytest.mark.parametrize("verb", ["discard", "undo"])
+def test_the_view_is_wholly_before_or_wholly_after_and_no_command_is_blamed(box, how, verb):
+    fuse = install_tripwire(box)
+    box.host(START)
+    box.jail(WORK)
+    staged = box.view()
+    for step in itertools.count():
+        fuse.write_text(f"{how} {step}")
+        result = box.shadow(verb, code=None)
+        if fuse.exists():
+            break
+        view = box.view()
+        assert view in (staged, snapshot(box.project))
+        if how == "fail":
+            assert (view != staged) == (
+                result.returncode == 0 or "the log" in result.stderr or "discarded" in result.stderr
+            )
+        changing = [entry for entry in box.log() if entry["changes"]]
+        assert [entry["command"] for entry in changing if entry["kind"] == "command"] == [WORK]
+        if view != staged:
+            box.shadow("undo", str(changing[-1]["id"]))
+            assert box.view() == staged
+    assert step > 10
+
+
 FILL = "head -c 20M /dev/zero > {}/filler 2> /dev/null"
 
 

@@ -126,3 +126,45 @@ def test_an_undo_names_only_an_apply_of_the_same_files(box):
     assert "real files" not in box.shadow("undo").stdout
     said = box.shadow("undo", "1").stdout
     assert "entry 4 applied" in said and "--rollback` 2 times" in said
+
+
+@pytest.mark.parametrize(
+    "verbs",
+    [
+        ["undo", "undo 3"],
+        ["discard", "undo"],
+        ["discard", "stop", "undo"],
+        ["apply --all --yes", "stop", "apply --rollback"],
+    ],
+    ids=" and ".join,
+)
+def test_a_file_that_a_verb_put_back_can_be_put_back_again(box, verbs):
+    box.write({"file": "0\n"})
+    box.jail("echo 1 >> file")
+    box.jail("echo 2 >> file")
+    for verb in verbs:
+        box.shadow(*verb.split())
+    box.jail("rm file")
+    box.shadow("undo")
+    assert box.jail("cat file").stdout == "0\n1\n2\n"
+
+
+@pytest.mark.parametrize("start", [{"logs/log": "start\n"}, {}], ids=["old", "new"])
+def test_a_job_goes_on_writing_a_file_after_an_undo(box, start):
+    box.write(start)
+    with box.job("mkdir -p logs; exec 3>> logs/log; echo undone >&3; echo; read; echo later >&3"):
+        said = box.shadow("undo").stdout
+    assert box.jail("cat logs/log").stdout == start.get("logs/log", "") + "later\n"
+    assert ("a job is still writing: logs/log" in said) == (not start)
+
+
+def test_a_discard_under_a_writer_makes_no_conflict(box):
+    box.write({"old1": "1\n", "old2": "2\n"})
+    loop = "while [ ! -e /tmp/stop ]; do for f in old1 old2 new1 new2; do echo >> $f; done; done"
+    with box.job(f"({loop}) & echo; read; touch /tmp/stop; wait"):
+        session = box.api()
+        for _ in range(25):
+            session.discard()
+            assert not [c for c in session.status()["changes"] if "conflict" in c["flags"]]
+    box.shadow("discard")
+    assert box.view() == snapshot(box.project)

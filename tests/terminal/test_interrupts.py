@@ -70,6 +70,7 @@ def test_the_jail_cannot_make_another_key_signal_the_caller(shared_box):
         f"{QUIET_RUN} -c {{}}",
         f"{QUIET_RUN} -c {{}} < /dev/null",
         f"{QUIET_RUN} -c {{}} < /dev/null &> >(cat)",
+        "shadow run -- bash -c {}",
         "shadow run --tty -- bash -c {} < /dev/null",
     ],
 )

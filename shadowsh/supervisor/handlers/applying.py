@@ -119,6 +119,11 @@ def _apply(conversation: Conversation, request: verbs.Apply) -> verbs.ApplyOutco
 
 @handler
 def make_a_branch(conversation: Conversation, request: verbs.MakeBranch) -> verbs.ApplyOutcome:
+    with journal.project_turn(conversation.staging):
+        return _make_branch(conversation, request)
+
+
+def _make_branch(conversation: Conversation, request: verbs.MakeBranch) -> verbs.ApplyOutcome:
     staging = conversation.staging
     staging.sync(thorough=True)
     shown = conversation.snapshots[request.snapshot].picture if request.snapshot else None
