@@ -177,7 +177,7 @@ def mark_used(
         in_jail, gone = _take_from_jobs(staging, plain, is_shown=is_shown)
         used |= {} if force else in_jail
     for change in changes:
-        change.use = used.get(change.path)
+        change.use = used.get(change.path) or used.get(change.partner or b"")
     fresh = (c for c in changes if not (is_shown or c.host or c.partner))
     vanished = gone.intersection(change.path for change in fresh)
     choice.staged[:] = [change for change in choice.staged if change.path not in vanished]

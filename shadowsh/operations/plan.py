@@ -84,7 +84,6 @@ def plan_apply(choice: Choice, approved: set[bytes], lost: set[bytes], partial: 
     by_path = {change.path: change for change in changes}
     moved = approved & with_companions(changes, lost)
     used = {change.path for change in changes if change.use}
-    used |= {change.partner for change in changes if change.use and change.partner}
     approved, named = approved - used, choice.named | (approved & used)
     moved -= used
     possible = _whole(by_path, approved - moved, partial)

@@ -44,8 +44,9 @@ class Recorder:
         self._host, self._upper = host, Files(backend.upper)
         self.host_watcher = Watcher(backend.host, hidden)
         self.upper_watcher = Watcher(backend.upper, hidden)
-        # The view has followed everything that the host did before this time.
-        self.synced_until: int = store.ledger.fact("horizon") or time.time_ns()
+        # The view has followed everything that the host did before this time. A power cut can take
+        # a young session's whole ledger, and then nothing is known of what the upper layer has.
+        self.synced_until: int = store.ledger.fact("horizon") or 0
         self._unfollowed = Events()  # taken from the host's watcher, and not yet in the view
         # The host's paths that the view cannot show, by the staged file that is in their way.
         self.blocked: dict[bytes, set[bytes]] = {}

@@ -136,6 +136,9 @@ class Staging:
         transaction.set_fact("backend", self.backend.name.encode())
         self._add_facts()
         transaction.commit_or_fail()
+        if not self.backend.shows_host:
+            with transaction.durably():  # or after a power cut the copy would be emptied again
+                pass
 
     def _remove_temporary_files(self) -> None:
         """Remove what an interrupted repair left in the upper layer."""

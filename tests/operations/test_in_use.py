@@ -92,7 +92,8 @@ def test_a_file_that_the_host_is_writing_is_held_and_the_rest_lands(box, script)
         assert_cause_and_hint(result, f"bash (pid {server.pid} outside the jail) is using log")
         (held,) = json.loads(result.stdout)["held"]
         assert held.get("from", held["path"]) == "log"
-        assert held["in_use"] == dict(where="host", path="log", pid=server.pid, process="bash")
+        use = {"where": "host", "path": "log", "pid": server.pid, "process": "bash"}
+        assert held["in_use"] == use
     assert snapshot(box.project).keys() == {"log", "other"}
     assert box.read("log") == "first\nsecond\nlast\n"
 
@@ -170,7 +171,8 @@ def test_a_log_that_a_job_is_writing_lands_after_the_question_as_it_was_shown(bo
 
 def test_a_file_that_a_job_keeps_rewriting_never_lands_in_part(box):
     box.write({"state": "start\nend\n"})
-    loop = "while [ ! -e /tmp/stop ]; do { echo $((++n)); seq 999; echo end; } > state; sleep .002; done"
+    rewrite = "{ echo $((++n)); seq 999; echo end; } > state"
+    loop = f"while [ ! -e /tmp/stop ]; do {rewrite}; sleep .002; done"
     with box.job(f"({loop}) & echo; read; touch /tmp/stop; wait"):
         session = box.api()
         for _ in range(30):

@@ -95,7 +95,6 @@ def commands_with_changes(box):
     return [e["command"] for e in box.log() if e["kind"] == "command" and e["changes"]]
 
 
-@pytest.mark.parametrize("backend", ["overlay"])
 @pytest.mark.parametrize("cut", CUTS)
 @pytest.mark.parametrize("name", OPERATIONS)
 @in_own_mounts
