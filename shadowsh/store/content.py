@@ -4,17 +4,17 @@ import errno
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 BLOCK = 1 << 16
 
 _CLONE = 0x40049409  # FICLONE
 Block = tuple[int, bytes]  # at an offset
-Data = bytes | int  # in memory, or in an open file
+Data = bytes | int | Callable[[], Iterator[Block]]  # in memory, in an open file, or put together
 
 
-def _has_data(block: bytes) -> bool:
+def has_data(block: bytes) -> bool:
     """Whether any byte of the block is not zero."""
     return block[0] != 0 or block.count(0) != len(block)
 
@@ -31,7 +31,7 @@ def _read_blocks(descriptor: int, size: int) -> Iterator[Block]:
         block = os.pread(descriptor, wanted, offset)
         if not block:
             return
-        if _has_data(block):
+        if has_data(block):
             yield offset, block.ljust(wanted, b"\0")
             offset += BLOCK
             continue
@@ -47,10 +47,26 @@ def blocks_of(data: Data, size: int) -> Iterable[Block]:
     """The blocks of `data` that are not all zero, each with its offset."""
     if isinstance(data, int):
         return _read_blocks(data, size)
+    if callable(data):
+        return data()
     if len(data) <= BLOCK:
-        return [(0, data)] if data and _has_data(data) else []
+        return [(0, data)] if data and has_data(data) else []
     blocks = ((offset, data[offset : offset + BLOCK]) for offset in range(0, len(data), BLOCK))
-    return (block for block in blocks if _has_data(block[1]))
+    return (block for block in blocks if has_data(block[1]))
+
+
+def size_without_holes(descriptor: int) -> int:
+    """How many of a file's bytes are data. Some file systems update `st_blocks` only later."""
+    total = end = 0
+    while True:
+        try:
+            start = os.lseek(descriptor, end, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                return total
+            raise
+        end = os.lseek(descriptor, start, os.SEEK_HOLE)
+        total += end - start
 
 
 def digest_blocks(blocks: Iterable[Block], size: int, copy_to: int | None = None) -> bytes:

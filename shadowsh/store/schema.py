@@ -1,4 +1,4 @@
-"""The tables of a session's ledger.sqlite. docs/storage.md says what each holds."""
+"""The tables of ledger.sqlite and contents.sqlite. docs/storage.md says what each holds."""
 
 VERSION = 2
 FILE_NAME = "ledger.sqlite"
@@ -30,3 +30,34 @@ CREATE TABLE checkpoint_paths (
     PRIMARY KEY (checkpoint, root, path)
 ) WITHOUT ROWID;
 """
+
+# The project's contents.sqlite: what each version adds to the one before it.
+CONTENTS = (
+    """
+CREATE TABLE contents (digest BLOB PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE holds (session TEXT, digest BLOB, PRIMARY KEY (session, digest)) WITHOUT ROWID;
+CREATE TABLE syncs (count INTEGER NOT NULL);
+INSERT INTO syncs VALUES (0);
+""",
+    """
+CREATE INDEX holds_by_digest ON holds (digest);
+CREATE TABLE families (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    base BLOB NOT NULL,
+    base_size INTEGER NOT NULL,
+    base_weight INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    weight INTEGER NOT NULL
+);
+CREATE TABLE versions (
+    digest BLOB PRIMARY KEY, family INTEGER NOT NULL, number INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX versions_by_family ON versions (family);
+CREATE TABLE pages (
+    family INTEGER, offset INTEGER, version INTEGER, data BLOB NOT NULL,
+    PRIMARY KEY (family, offset, version)
+);
+CREATE TABLE samples (sample INTEGER, family INTEGER, PRIMARY KEY (sample, family)) WITHOUT ROWID;
+CREATE INDEX samples_by_family ON samples (family);
+""",
+)

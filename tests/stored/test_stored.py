@@ -4,14 +4,16 @@ import itertools
 import json
 import shutil
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from shadowsh.store.contents import Contents
 from shadowsh.store.location import Location
 
 from git.repositories import dirt, subjects
-from support import assert_cause_and_hint, remove_tree
+from support import PYTHON, assert_cause_and_hint, remove_tree
 
 HERE = Path(__file__).parent
 # The supervisor counts down the number in a file at each write and each statement of a migration.
@@ -148,6 +150,58 @@ def test_a_migration_can_be_cut_short_at_each_step(box, monkeypatch, stored, how
         remove_tree(box.state)
         remove_tree(box.project)
     assert step > 15
+
+
+# Opens the project's contents, and dies or fails at the statement with the given number.
+OPEN_CONTENTS = """
+import os, sqlite3, sys
+from shadowsh.store.contents import Contents
+from shadowsh.store.location import Location
+
+how, left = sys.argv[1], int(sys.argv[2])
+
+def connect(*arguments, real=sqlite3.connect, **options):
+    def before(_statement):
+        global left
+        if (left := left - 1) == -1:
+            os._exit(1) if how == "kill" else database.interrupt()
+
+    database = real(*arguments, **options)
+    database.set_trace_callback(before)
+    return database
+
+sqlite3.connect = connect
+contents = Contents(Location(os.getcwd(), "default"))
+try:
+    contents.weights()
+except sqlite3.OperationalError:
+    contents.weights()
+sys.exit(left < 0)
+"""
+
+
+@pytest.mark.parametrize("how", ["kill", "fail"])
+def test_the_migration_of_contents_can_be_cut_short_at_each_step(box, monkeypatch, how):
+    def held():
+        with closing(Contents(Location(str(box.project), "default"))) as contents:
+            return contents.weights().of_whole
+
+    def start_again():
+        for directory in (box.state, box.project):
+            shutil.rmtree(directory, ignore_errors=True)
+        unpack(box, monkeypatch, HERE / "v2/overlay.tar.gz")
+
+    start_again()
+    whole = held()
+    assert max(whole.values()) >= 300000
+    for step in itertools.count():
+        start_again()
+        result = box.execute(PYTHON, "-c", OPEN_CONTENTS, how, str(step), code=None)
+        assert (result.stderr, held()) == ("", whole)
+        if result.returncode == 0:
+            break
+    assert step > 12
+    assert_whole(box)
 
 
 @each("*/config.toml")
