@@ -130,6 +130,7 @@ class Options:
         30, "how long an unused session keeps running", check=checks.between(1e-9, 1e6)
     )
     keep_days: float = _row(14, "how long history is kept", check=checks.between(0, 1e6))
+    keep_size: int | str = _row("2G", "how much history a session keeps", check=checks.size_of)
 
 
 OPTIONS: dict[str, Option] = {

@@ -1,28 +1,107 @@
-"""Forgetting old history, and the bytes that only it needed."""
+"""Forgetting the history that is too old or too much, and the bytes that only it needed."""
 
 import time
+from collections.abc import Iterable
+
+from msgspec.structs import astuple
 
 from shadowsh.config.durations import SECONDS_IN_A_DAY
+from shadowsh.store.contents import Weights
 from shadowsh.store.entry import Entry
+from shadowsh.store.history import Limit, Step
 from shadowsh.view.staging import Staging
 
+_STEPS_AT_ONCE = 2000  # a few milliseconds
 
-def collect_garbage(staging: Staging, keep_days: float, *, only_if_due: bool = False) -> None:
-    """Forget log entries older than `keep_days`, and delete stored bytes that nothing needs.
 
-    With `only_if_due`, the store is left alone unless an entry was forgotten.
-    """
+def _in_steps(steps: Iterable[Step]) -> set[bytes]:
+    return {side.content for step in steps for side in astuple(step) if isinstance(side, Entry)}
+
+
+def _in_use(staging: Staging) -> set[bytes]:
+    """The contents that staged changes, open reviews and the next entry of the log need."""
+    rows = [row for row in staging.ledger.rows.values() if row.changed]
+    rows += staging.store.lent_rows()
+    if picture := staging.git_picture[1]:  # a shifted row may have bytes that no file has
+        rows += picture.rows.values()
+    entries = [*staging.recorder.previous.values()]
+    entries += (side for row in rows for side in (row.base, row.staged))
+    return {entry.content for entry in entries if entry}
+
+
+def _spared(staging: Staging) -> tuple[set[int], set[bytes]]:
+    """The ids of the entries that stay whatever they weigh, and the contents that do."""
     history = staging.history
-    last_old = history.last_id_before(time.time() - keep_days * SECONDS_IN_A_DAY)
+    unfinished = history.unfinished()
+    # Theirs may be the only copy of the person's files, or of the jail's work.
+    latest = [history.latest("apply"), history.latest("discard")]
+    reverted = [history.get(each.details.reverts or 0) for each in unfinished]
+    entries = [each for each in (*unfinished, *latest, *reverted) if each]
+    steps = (step for each in entries for step in each.steps)
+    return {each.id for each in entries}, _in_use(staging) | _in_steps(steps)
+
+
+class Trim:
+    """One pass that keeps the newest entries, as many as fit in `keep_size`.
+
+    Each call needs the session's turn, and anything may happen between two calls.
+    """
+
+    def __init__(self, staging: Staging, weights: Weights, keep_size: int) -> None:
+        self._staging, self._weights, self._room = staging, weights, keep_size
+        self._newest = staging.history.last_id()
+        self._oldest_kept = self._newest + 1
+        self._spared, spared_contents = _spared(staging)
+        self._counted = weights.wholes_of(spared_contents)
+        self._needed: set[bytes] = set()
+
+    def weigh_more(self) -> bool:
+        """Go back through a few entries. False once one does not fit, or none is left."""
+        left = _STEPS_AT_ONCE
+        while left > 0:
+            if (found := self._staging.history.before(self._oldest_kept)) is None:
+                return False
+            id_, size, steps = found
+            digests = _in_steps(steps)
+            if id_ not in self._spared:
+                wholes = self._weights.wholes_of(digests) - self._counted
+                self._room -= size + sum(self._weights.of_whole[each] for each in wholes)
+                if self._room < 0:
+                    return False
+                self._counted |= wholes
+            self._needed |= digests
+            self._oldest_kept = id_
+            left -= len(steps) + 5
+        return True
+
+    def finish(self) -> bool:
+        """Forget the older entries, and release what nothing needs. Returns whether any went."""
+        staging = self._staging
+        spared, needed = _spared(staging)
+        needed |= self._needed | _in_steps(staging.history.steps_after(self._newest))
+        # Also with nothing to forget: no content may go while the ledger on disk still needs it.
+        with staging.durably() as transaction:
+            forgotten = transaction.forget_entries(self._oldest_kept - 1, Limit.SIZE, spared)
+        staging.contents.release(self._weights.held - needed)
+        return forgotten
+
+
+def collect_garbage(
+    staging: Staging, keep_days: float, keep_size: int, *, only_if_due: bool = False
+) -> None:
+    """Forget the log entries beyond either limit, and delete stored bytes that nothing needs.
+
+    With `only_if_due`, the store is left alone unless an entry was too old, or it may be too large.
+    """
+    last_old = staging.history.last_id_before(time.time() - keep_days * SECONDS_IN_A_DAY)
     with staging.durably() as transaction:
-        forgotten = transaction.forget_entries(last_old)
-    if only_if_due and not forgotten:
+        forgotten = transaction.forget_entries(last_old, Limit.DAYS)
+    if only_if_due and not forgotten and staging.store.size_on_disk() <= keep_size:
         return
-    needed: list[Entry | None] = [*staging.recorder.previous.values()]
-    for row in staging.ledger.rows.values():
-        if row.changed:
-            needed += row.base, row.staged
-    for operation in history.last(None):
-        needed += (side for s in operation.steps for side in (s.before, s.after, s.shown))
-    staging.contents.keep_only({entry.content for entry in needed if entry})
-    staging.store.compact()
+    trim = Trim(staging, staging.contents.weights(), keep_size)
+    while trim.weigh_more():
+        pass
+    forgotten |= trim.finish()
+    staging.contents.sweep()
+    if forgotten or not only_if_due:
+        staging.store.compact()

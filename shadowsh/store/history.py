@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from shadowsh.errors import ShadowError
 from shadowsh.gitrepo.landed import GitStep
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.shapes import EntryKind
@@ -73,6 +74,17 @@ class Operation(NamedTuple):
     steps: list[Step]
 
 
+class Limit(enum.StrEnum):
+    """Why entries are forgotten. Each is the name of a fact: the last id that went for it."""
+
+    DAYS = "forgotten_for_days"
+    SIZE = "forgotten_for_size"
+
+
+_WHY_FORGOTTEN = {
+    Limit.DAYS: ("it was older than keep_days", "keep_days"),
+    Limit.SIZE: ("the history grew beyond keep_size", "keep_size"),
+}
 _STEPS = msgspec.msgpack.Decoder(list[Step])
 _DETAILS = msgspec.msgpack.Decoder(Details)
 
@@ -110,6 +122,26 @@ class History:
                 break
             last_old = id_
         return last_old
+
+    def before(self, id_: int) -> tuple[int, int, list[Step]] | None:
+        """The entry before that one: its id, the bytes of its row, and its steps."""
+        query = "SELECT id, length(details), steps FROM operations WHERE id < ? ORDER BY id DESC"
+        row = self._database.execute(f"{query} LIMIT 1", (id_,)).fetchone()
+        return (row[0], row[1] + len(row[2]), _STEPS.decode(row[2])) if row else None
+
+    def steps_after(self, id_: int) -> Iterator[Step]:
+        """The steps of all the entries after that one."""
+        return (step for each in self._select("id > ?", id_) for step in each.steps)
+
+    def refuse_forgotten(self, id_: int | None) -> None:
+        """Raise a ShadowError that says why, if the entry with this id has been forgotten."""
+        if not id_ or self.get(id_):
+            return
+        for limit, (why, key) in _WHY_FORGOTTEN.items():
+            query = "SELECT value FROM facts WHERE name = ?"
+            if (last := self._database.execute(query, (limit,)).fetchone()) and 0 < id_ <= last[0]:
+                hint = f"to keep more history from now on, raise {key} in your config.toml"
+                raise ShadowError(f"entry {id_} has been forgotten, since {why}", hint)
 
     def unfinished(self) -> list[Operation]:
         return list(self._select("step_count > 0 AND state IN ('writing', 'restaging')"))

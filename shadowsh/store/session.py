@@ -1,13 +1,16 @@
 """Opening what one session has stored."""
 
+import os
 import sqlite3
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 from shadowsh.store import migration, schema
 from shadowsh.store.contents import Contents
 from shadowsh.store.database import refuse_newer
 from shadowsh.store.history import History
-from shadowsh.store.ledger import Ledger
+from shadowsh.store.ledger import Ledger, Row
 from shadowsh.store.location import Location
 from shadowsh.store.roots import Roots
 from shadowsh.store.transaction import Transaction
@@ -41,11 +44,35 @@ class SessionStore:
 
     def __init__(self, location: Location, roots: Roots) -> None:
         self.contents = Contents(location)
+        self._file = f"{location.directory}/{schema.FILE_NAME}"
+        self._lent: WeakKeyDictionary[object, tuple[Mapping[bytes, Row], ...]] = WeakKeyDictionary()
         self._database = _open_ledger(location.directory, self.contents)
         self.ledger, self.history = Ledger(self._database, roots), History(self._database)
         self.transaction = Transaction(self._database, roots, self.ledger, self.contents)
         with suppress(sqlite3.OperationalError):  # on a full disk; the manifest has them too
             self.transaction.record_roots()
+
+    def lend(self, borrower: object, *tables: Mapping[bytes, Row]) -> None:
+        """Keep the contents of whatever rows these tables have, for as long as `borrower` lives."""
+        self._lent[borrower] = tables
+
+    def lent_rows(self) -> Iterator[Row]:
+        return (row for each in list(self._lent.values()) for rows in each for row in rows.values())
+
+    @property
+    def growth(self) -> int:
+        """About how many bytes have been added since the store was opened."""
+        return self.contents.growth + self.transaction.growth
+
+    def size_on_disk(self) -> int:
+        """The bytes of the ledger and of all the project's contents. The history has no more."""
+        files, total = [self._file, f"{self._file}-wal"], 0
+        with suppress(FileNotFoundError):  # nothing has been stored yet
+            files += (each.path for each in os.scandir(self.contents.directory))
+        for file in files:
+            with suppress(FileNotFoundError):  # it has just been deleted
+                total += os.stat(file).st_blocks * 512
+        return total
 
     def compact(self) -> None:
         """Give the space of forgotten history back to the file system."""

@@ -5,7 +5,7 @@ first for the file contents, and then for the ledger that refers to them.
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -15,7 +15,7 @@ from shadowsh.protocol.shapes import EntryKind
 from shadowsh.store.contents import Contents
 from shadowsh.store.database import durably
 from shadowsh.store.entry import Entry
-from shadowsh.store.history import Details, Operation, State, Step
+from shadowsh.store.history import Details, Limit, Operation, State, Step
 from shadowsh.store.ledger import Ledger, Row
 from shadowsh.store.roots import Roots
 
@@ -35,6 +35,7 @@ class Transaction:
         self._paths: set[bytes] = set()
         self._facts: dict[str, Fact] = {}
         self._is_failing = False
+        self.growth = 0  # the bytes of the entries that this object has added
 
     @property
     def has_rows(self) -> bool:
@@ -89,6 +90,7 @@ class Transaction:
         count = len(steps) + len(details.git)
         values = (kind, state.value, count, _encode(details), _encode(steps))
         added = self._database.execute("INSERT INTO operations VALUES (NULL,?,?,?,?,?)", values)
+        self.growth += len(values[3]) + len(values[4])
         return Operation(added.lastrowid or 0, kind, state, details, steps)
 
     def set_state(self, id_: int, state: State) -> None:
@@ -104,10 +106,14 @@ class Transaction:
     def remove_entry(self, id_: int) -> None:
         self._database.execute("DELETE FROM operations WHERE id = ?", (id_,))
 
-    def forget_entries(self, last_id: int) -> bool:
+    def forget_entries(self, last_id: int, limit: Limit, spared: Collection[int] = ()) -> bool:
         """Remove the finished entries up to that one. Returns whether there were any."""
         query = "DELETE FROM operations WHERE id <= ? AND state IN ('done', 'reverted')"
-        return bool(self._database.execute(query, (last_id,)).rowcount)
+        query += f" AND id NOT IN ({', '.join('?' * len(spared))})"
+        if not self._database.execute(query, (last_id, *spared)).rowcount:
+            return False
+        self.set_fact(limit.value, max(last_id, self._ledger.fact(limit.value) or 0))
+        return True
 
     def _write(self) -> None:
         rows, key, write = self._ledger.rows, self._roots.key, self._database.executemany

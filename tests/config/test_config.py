@@ -59,6 +59,8 @@ def test_lets_a_variable_and_a_path_through(box):
         ('agents.mine.unwrap = ["("]', ["agents", "regular expression"]),
         ('allow_host = ["a b"]', ["allow_host", "pypi"]),
         ('memory = "4X"', ["memory", "4G"]),
+        ('keep_size = "lots"', ["keep_size", "4G"]),
+        ("keep_size = -1", ["keep_size", "4G"]),
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_what_would_do(box, text, words):
@@ -82,6 +84,13 @@ def test_the_project_tightens_freely_and_widens_only_while_it_is_trusted(box):
     assert policy()["pids"] == (900, ".shadowsh.toml")
     box.host("echo >> .shadowsh.toml")
     box.jail("printenv MY_TOKEN", code=1)
+
+
+@pytest.mark.parametrize("size", ["0", "100G"])
+def test_an_untrusted_project_cannot_change_how_much_history_is_kept(box, size):
+    box.write({".shadowsh.toml": f'keep_size = "{size}"'})
+    rules = box.json("status", "--policy")["policy"]
+    assert [r["value"] for r in rules if r["key"] == "keep_size" and r["in_force"]] == ["2G"]
 
 
 def test_a_staged_project_file_counts_for_nothing(box):
