@@ -21,6 +21,7 @@ class Snapshot:
         self.picture = take_picture(staging).copy()
         self.rows = self.picture.rows
         self.amended: set[bytes] = set()
+        staging.store.lend(self, self.rows, self.picture.unshifted)
 
     def show(self, path: bytes) -> Sides:
         """Return both sides of a change, each None if it is too large.

@@ -13,6 +13,7 @@ from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.disk import Disk, too_little_room
 from shadowsh.supervisor.livesettings import LiveSettings, most_processes
 from shadowsh.supervisor.settingchanges import SettingChanges
+from shadowsh.supervisor.trimmer import Trimmer
 from shadowsh.supervisor.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -35,9 +36,11 @@ class Monitor:
         live: LiveSettings,
         workspace: Workspace,
         setting_changes: SettingChanges,
+        trimmer: Trimmer,
     ) -> None:
         self._disk, self._cells, self._live = disk, cells, live
         self._workspace, self._setting_changes = workspace, setting_changes
+        self._trimmer = trimmer
         self._config_watcher: ConfigWatcher | None = None
         self._can_watch_config = True
         self._awake = threading.Event()
@@ -65,6 +68,7 @@ class Monitor:
                     time.sleep(min(pause, self._check_processes()))
                     limits.remove_spent_groups()
                     self._workspace.flush()
+                    self._trimmer.start_if_due()
                     self._watch_config()
             if self._config_watcher:
                 self._config_watcher.close()

@@ -34,6 +34,7 @@ from shadowsh.supervisor.livesettings import LiveSettings, identity
 from shadowsh.supervisor.monitor import Monitor
 from shadowsh.supervisor.services import Services
 from shadowsh.supervisor.settingchanges import SettingChanges
+from shadowsh.supervisor.trimmer import Trimmer
 from shadowsh.supervisor.workspace import Workspace
 from shadowsh.text.quoting import quote
 from shadowsh.view.backends.choose import BACKENDS
@@ -64,7 +65,8 @@ class Supervisor:
         disk = Disk(location.directory, self._live)
         self._cells = Cells(location, self._live, self._layout, self._workspace, disk)
         changes = SettingChanges(location.project, self._live, self._workspace, self._cells)
-        monitor = Monitor(disk, self._cells, self._live, self._workspace, changes)
+        self._trimmer = Trimmer(location, self._live, self._workspace)
+        monitor = Monitor(disk, self._cells, self._live, self._workspace, changes, self._trimmer)
         self._services = Services(
             location, self._live, self._workspace, self._cells, monitor, changes
         )
@@ -196,7 +198,7 @@ class Supervisor:
         deadline = time.monotonic() + _LINGER_SECONDS
         while self._clients and time.monotonic() < deadline:
             time.sleep(0.005)
-        left = self._workspace.close(self._live.config.keep_days)
+        left = self._workspace.close(self._live.config)
         with logged("record the session's last state"):
             os.unlink(f"{self._location.directory}/socket")
             self._write_last_manifest(left)
@@ -226,6 +228,7 @@ class Supervisor:
                 frame.close_descriptors()
             client.close()
             self._workspace.settle()
+            self._trimmer.start_if_due()
             with self._lock:
                 self._clients.remove(client)
                 self._last_active = time.monotonic()

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from shadowsh.changes.commandlog import CommandLog
 from shadowsh.changes.listing import count_staged
+from shadowsh.config.checks import size_of
 from shadowsh.config.schema import Config
 from shadowsh.errors import ShadowError
 from shadowsh.git.picture import take_picture
@@ -138,13 +139,13 @@ class Workspace:
             self._is_far_behind = False
             time.sleep((time.thread_time() - spent) * _REST_FACTOR)
 
-    def close(self, keep_days: float) -> dict[str, float]:
+    def close(self, config: Config) -> dict[str, float]:
         """Returns what `sessions` and `gc` want to know. No one gets another turn."""
         left: dict[str, float] = {}
         with suppress(ShadowError), explained("record changes"), self.turn() as staging:
             staging.sync(thorough=True)
             self.commands.log_unattributed()
-            collect_garbage(staging, keep_days, only_if_due=True)
+            collect_garbage(staging, config.keep_days, size_of(config.keep_size), only_if_due=True)
             last = staging.history.last(1)
             picture = take_picture(staging)
             left = {

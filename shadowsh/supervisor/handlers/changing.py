@@ -5,6 +5,7 @@ import os
 from shadowsh.changes import describe
 from shadowsh.changes.gitdescribe import describe_courses, describe_pushes
 from shadowsh.linux.tree import ROOT
+from shadowsh.config.checks import size_of
 from shadowsh.operations import discard as discarding
 from shadowsh.operations import export as exporting
 from shadowsh.operations import inuse, journal, plan, retention, rollback
@@ -60,6 +61,7 @@ def discard(conversation: Conversation, request: verbs.Discard) -> verbs.Discard
 def undo(conversation: Conversation, request: verbs.Undo) -> verbs.UndoOutcome:
     staging = conversation.staging
     conversation.commands.log_progress()
+    staging.history.refuse_forgotten(request.id)
     target = undoing.find_target(staging, request.id)
     if target is None or not target.steps or target.state is State.REVERTED:
         return verbs.UndoOutcome()
@@ -88,5 +90,8 @@ def export(conversation: Conversation, request: verbs.Export) -> verbs.Exported:
 @handler
 def collect_garbage(conversation: Conversation, request: verbs.CollectGarbage) -> verbs.Done:
     conversation.commands.log_progress()
-    retention.collect_garbage(conversation.staging, request.keep_days)
+    live = conversation.services.live
+    live.try_refresh()
+    keep_size = size_of(live.config.keep_size)
+    retention.collect_garbage(conversation.staging, request.keep_days, keep_size)
     return verbs.Done()
