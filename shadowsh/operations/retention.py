@@ -22,8 +22,6 @@ def _in_use(staging: Staging) -> set[bytes]:
     """The contents that staged changes, open reviews and the next entry of the log need."""
     rows = [row for row in staging.ledger.rows.values() if row.changed]
     rows += staging.store.lent_rows()
-    if picture := staging.git_picture[1]:  # a shifted row may have bytes that no file has
-        rows += picture.rows.values()
     entries = [*staging.recorder.previous.values()]
     entries += (side for row in rows for side in (row.base, row.staged))
     return {entry.content for entry in entries if entry}
@@ -82,6 +80,7 @@ class Trim:
         # Also with nothing to forget: no content may go while the ledger on disk still needs it.
         with staging.durably() as transaction:
             forgotten = transaction.forget_entries(self._oldest_kept - 1, Limit.SIZE, spared)
+        staging.git_picture = None, None  # its shifted rows may refer to bytes that go now
         staging.contents.release(self._weights.held - needed)
         return forgotten
 
