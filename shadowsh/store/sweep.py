@@ -14,7 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from shadowsh.linux.tree import closing
 
 _BYTES_AT_ONCE = 2 << 20
-_ROWS_AT_ONCE = 500  # also of pages, ours and SQLite's
+_ROWS_AT_ONCE = 500
+_FREE_PAGES_AT_ONCE = 64  # for each, SQLite searches its whole list of them
 _UNUSED_FAMILY = """(
     NOT EXISTS (SELECT 1 FROM holds WHERE digest = base)
     OR last > 0 AND NOT EXISTS (SELECT 1 FROM versions JOIN holds USING (digest) WHERE family = id)
@@ -87,9 +88,9 @@ def _delete_files(database: sqlite3.Connection, directory: str) -> None:
 
 def _shrink(database: sqlite3.Connection) -> None:
     (free,) = database.execute("PRAGMA freelist_count").fetchone()
-    for _ in range(0, free, _ROWS_AT_ONCE):
+    for _ in range(0, free, _FREE_PAGES_AT_ONCE):
         started = time.monotonic()
-        database.executescript(f"PRAGMA incremental_vacuum({_ROWS_AT_ONCE})")
+        database.executescript(f"PRAGMA incremental_vacuum({_FREE_PAGES_AT_ONCE})")
         time.sleep(time.monotonic() - started)
     database.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 

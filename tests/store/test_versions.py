@@ -1,10 +1,13 @@
 """Similar contents share their pages, and each still reads back exactly."""
 
+import itertools
 import os
 import random
+import shutil
+import sqlite3
 import stat
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -178,6 +181,44 @@ def test_a_version_whose_base_has_gone_is_stored_again(session):
     os.unlink(f"{contents.directory}/{base.content.hex()}")
     assert not contents.has(entry)
     assert_exact(contents, put(contents, data + b"more"), data + b"more")
+
+
+@pytest.mark.long
+@SIZES
+def test_work_that_is_cut_short_at_any_statement_loses_nothing_synced(session, monkeypatch, size):
+    def connect(*arguments, real=sqlite3.connect, **options):
+        def before(_statement):
+            if next(fuse, None) == 0:  # what a crash now would leave
+                shutil.copytree(contents.directory, left)
+                database.interrupt()
+
+        database = real(*arguments, **options)
+        database.set_trace_callback(before)
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    data, other = os.urandom(size), os.urandom(size)
+    for step in itertools.count():
+        fuse, contents = iter(()), session()
+        left = Path(f"{contents.directory}-left")
+        entries = [put(contents, each) for each in (other, other + b"1", data, data + b"1")]
+        contents.sync()
+        fuse = itertools.count(step, -1)
+        with suppress(sqlite3.OperationalError):
+            contents.keep_only({entries[-1].content, put(contents, data + b"12").content})
+        fuse = iter(())
+        contents.close()
+        if not left.exists():
+            break
+        shutil.rmtree(contents.directory)
+        left.rename(contents.directory)
+        with closing(session()) as contents:
+            contents.sweep()
+            assert_exact(contents, entries[-1], data + b"1")
+            for each in (data + b"12", other + b"1"):
+                assert_exact(contents, put(contents, each), each)
+        shutil.rmtree(contents.directory)
+    assert step > 40
 
 
 def test_undo_and_rollback_give_each_version_of_a_real_database(box):
