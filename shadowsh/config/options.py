@@ -120,7 +120,10 @@ class Options:
     )
     agents: "dict[str, Profile]" = _row({}, "agent profiles, as [agents.NAME]")
     backend: Literal["overlay", "copy"] | None = _row(
-        None, "for a new session; by default automatic", flag="", is_for_the_client=True
+        None,
+        "switches a session with nothing staged; by default automatic",
+        flag="",
+        is_for_the_client=True,
     )
     directory_renames: bool = _row(True, "let commands rename the project's directories")
     allow_missing: tuple[Literal["landlock"], ...] = _row((), "layers that the kernel may lack")

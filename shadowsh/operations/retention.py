@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec.structs import astuple
 
 from shadowsh.config.durations import SECONDS_IN_A_DAY
+from shadowsh.operations.originals import release_originals
 from shadowsh.store.contents import Weights
 from shadowsh.store.entry import Entry
 from shadowsh.store.history import Limit, Step
@@ -22,7 +23,7 @@ def _in_use(staging: Staging) -> set[bytes]:
     """The contents that staged changes, open reviews and the next entry of the log need."""
     rows = [row for row in staging.ledger.rows.values() if row.changed]
     rows += staging.store.lent_rows()
-    entries = [*staging.recorder.previous.values()]
+    entries = [*staging.recorder.previous.values(), *staging.absorbed.entries()]
     entries += (side for row in rows for side in (row.base, row.staged))
     return {entry.content for entry in entries if entry}
 
@@ -52,6 +53,7 @@ class Trim:
         self._spared, spared_contents = _spared(staging)
         self._counted = weights.wholes_of(spared_contents)
         self._needed: set[bytes] = set()
+        self._with_originals: list[Step] = []
 
     def weigh_more(self) -> bool:
         """Go back through a few entries. False once one does not fit, or none is left."""
@@ -68,6 +70,7 @@ class Trim:
                     return False
                 self._counted |= wholes
             self._needed |= digests
+            self._with_originals += (step for step in steps if step.original)
             self._oldest_kept = id_
             left -= len(steps) + 5
         return True
@@ -76,12 +79,17 @@ class Trim:
         """Forget the older entries, and release what nothing needs. Returns whether any went."""
         staging = self._staging
         spared, needed = _spared(staging)
-        needed |= self._needed | _in_steps(staging.history.steps_after(self._newest))
+        newer = list(staging.history.steps_after(self._newest))
+        needed |= self._needed | _in_steps(newer)
         # Also with nothing to forget: no content may go while the ledger on disk still needs it.
         with staging.durably() as transaction:
             forgotten = transaction.forget_entries(self._oldest_kept - 1, Limit.SIZE, spared)
         staging.git_picture = None, None  # its shifted rows may refer to bytes that go now
         staging.contents.release(self._weights.held - needed)
+        older = (
+            step for entry in map(staging.history.get, spared) if entry for step in entry.steps
+        )
+        release_originals(staging, [*older, *self._with_originals, *newer], others=True)
         return forgotten
 
 
@@ -92,7 +100,9 @@ def collect_garbage(
 
     With `only_if_due`, the store is left alone unless an entry was too old, or it may be too large.
     """
-    last_old = staging.history.last_id_before(time.time() - keep_days * SECONDS_IN_A_DAY)
+    oldest = time.time() - keep_days * SECONDS_IN_A_DAY
+    last_old = staging.history.last_id_before(oldest)
+    staging.absorbed.forget(before=oldest)
     with staging.durably() as transaction:
         forgotten = transaction.forget_entries(last_old, Limit.DAYS)
     if only_if_due and not forgotten and staging.store.size_on_disk() <= keep_size:

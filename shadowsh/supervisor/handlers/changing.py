@@ -4,8 +4,8 @@ import os
 
 from shadowsh.changes import describe
 from shadowsh.changes.gitdescribe import describe_courses, describe_pushes
-from shadowsh.linux.tree import ROOT
 from shadowsh.config.checks import size_of
+from shadowsh.linux.tree import ROOT
 from shadowsh.operations import discard as discarding
 from shadowsh.operations import export as exporting
 from shadowsh.operations import inuse, journal, plan, retention, rollback
