@@ -44,6 +44,11 @@ def from_version_1(database: sqlite3.Connection, directory: str, contents: Conte
         database.execute("PRAGMA user_version = 2")
 
 
+def from_version_2(database: sqlite3.Connection) -> None:
+    """Entries have gained optional fields, so all that changes is that older releases refuse."""
+    database.execute("PRAGMA user_version = 3")
+
+
 def remove_leftovers(directory: str) -> None:
     """Delete version 1's own store, once the ledger no longer needs it."""
     remove_tree(f"{directory}/store")

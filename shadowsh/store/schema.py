@@ -1,6 +1,6 @@
 """The tables of ledger.sqlite and contents.sqlite. docs/storage.md says what each holds."""
 
-VERSION = 2
+VERSION = 3  # it has the tables of version 2
 FILE_NAME = "ledger.sqlite"
 
 SINCE_VERSION_1 = """

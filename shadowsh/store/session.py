@@ -31,6 +31,8 @@ def _open_ledger(directory: str, contents: Contents) -> sqlite3.Connection:
     database.execute("PRAGMA journal_size_limit = 4194304")
     if version == 1:
         migration.from_version_1(database, directory, contents)
+    if version in (1, 2):
+        migration.from_version_2(database)
     migration.remove_leftovers(directory)
     database.execute("PRAGMA synchronous = NORMAL")
     return database
