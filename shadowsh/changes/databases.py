@@ -3,7 +3,8 @@
 from shadowsh.linux.tree import ancestors, join
 from shadowsh.view.staging import Staging
 
-_COMPANIONS = (b"-wal", b"-shm", b"-journal", b".wal")  # SQLite's, and DuckDB's
+_LOGS = (b"-wal", b".wal")  # SQLite's, and DuckDB's
+_COMPANIONS = (*_LOGS, b"-shm", b"-journal")
 _SUFFIXES = (b".db", b".db3", b".sqlite", b".sqlite3", b".duckdb", b".mdb")
 _SIGNATURES = {0: b"SQLite format 3\0", 8: b"DUCK"}  # by offset
 # What marks the directory of PostgreSQL, MySQL, MongoDB, LMDB, and LevelDB or RocksDB.
@@ -50,3 +51,13 @@ def staged_groups(staging: Staging, paths: set[bytes]) -> list[frozenset[bytes]]
     mains = {main_file(path) for path in paths if path.endswith(_COMPANIONS)}
     groups = (frozenset(paths.intersection(with_its_companions(main))) for main in mains)
     return [group for group in groups if len(group) > 1 and is_database(staging, min(group))]
+
+
+def has_unseen_commits(staging: Staging, path: bytes) -> bool:
+    """Whether the project has a write-ahead log for a database, which the jail has left alone.
+
+    Its commits are for the project's version of the database, and would damage any other.
+    """
+    logs = [path + suffix for suffix in _LOGS if path + suffix not in staging.ledger.changed]
+    has_commits = any(each and each.size for each in staging.project.entries(logs))
+    return has_commits and is_database(staging, path)

@@ -1,7 +1,7 @@
 """The staged changes, as they stand against the project now."""
 
 from shadowsh.changes.change import StagedChange
-from shadowsh.changes.databases import staged_groups
+from shadowsh.changes.databases import has_unseen_commits, staged_groups
 from shadowsh.changes.gitchanges import add_git_changes
 from shadowsh.changes.renames import find_renames
 from shadowsh.changes.risk import RiskAssessor
@@ -46,6 +46,8 @@ def list_changes(staging: Staging, picture: Picture | None = None) -> list[Stage
             change = StagedChange(path, host, row.staged, moved or row.base_unknown)
         if not known_equal(change.host, change.staged):
             change.repository, change.sensitive = assessor.assess(path, change.host, change.staged)
+            if change.host and is_file(change.host) and change.host.binary is not False:
+                change.conflict = change.conflict or has_unseen_commits(staging, path)
             changes.append(change)
     changes = _with_directory_rules(staging, changes)
     if picture.works:

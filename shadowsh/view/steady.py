@@ -73,7 +73,10 @@ class SteadyStatus:
 
     def settle(self) -> None:
         """List the directories now that a command's listing would alter."""
-        for directory in self._unsettled:
+        if not self._unsettled:
+            return
+        for directory in self._unsettled - {split(path)[0] for path in self._held}:
             with suppress(OSError):  # we may not read it, and then neither may the jail
                 self._backend.view.names(directory)
-        self._unsettled = set(filter(self._backend.holds_copies, self._unsettled))
+            if not self._backend.holds_copies(directory):
+                self._unsettled.remove(directory)

@@ -57,6 +57,7 @@ class Writers(RuleBasedStateMachine):
         self.session, self.jobs = self.box.api(), ExitStack()
         self.numbers = itertools.count()
         self.in_project, self.in_view, self.somewhere = set(), set(), set()
+        self.host_wrote = set()  # paths
         self.readers = []  # jobs that will write back what they have read
 
     def teardown(self):
@@ -101,6 +102,7 @@ class Writers(RuleBasedStateMachine):
     @rule(path=files, place=places, is_in_place=st.booleans())
     def host_inserts(self, path, place, is_in_place):
         line = self.line("h")
+        self.host_wrote.add(path)
         save = f"cat ~/new > {path}" if is_in_place else f"mv ~/new {path}"
         script = f"sed '{place}a {line}' {path} > ~/new && grep -q {line} ~/new && {save}"
         if self.box.host(script, code=None).returncode == 0:
@@ -109,6 +111,7 @@ class Writers(RuleBasedStateMachine):
     @rule(path=st.sampled_from([*FILES, "d/c"]))
     def host_appends(self, path):
         line = self.line("h")
+        self.host_wrote.add(path)
         if self.box.host(f"mkdir -p d; echo {line} >> {path}", code=None).returncode == 0:
             self.wrote([line])
 
@@ -145,6 +148,7 @@ class Writers(RuleBasedStateMachine):
 
     @rule(host=appenders, jail=appenders, verb=st.sampled_from(["apply", "status", "rollback"]))
     def race(self, host, jail, verb):
+        self.host_wrote |= {host[0]} if host else set()
         with ExitStack() as stack:
             writers = []
             for side, shell, chosen in (("h", "bash", host), ("j", "shadowsh", jail)):
@@ -192,6 +196,9 @@ class Writers(RuleBasedStateMachine):
         assert self.in_view - viewed == set()
         changes = self.session.status()["changes"]
         conflicts = [f"{c['path']}/" for c in changes if "conflict" in c["flags"]]
+        touched = [f"{path}/" for path in self.host_wrote]
+        for path in conflicts:  # none is false
+            assert any(path.startswith(each) or each.startswith(path) for each in touched)
         merged = {
             p: each for p, each in project.items() if not f"{p}/".startswith(tuple(conflicts))
         }

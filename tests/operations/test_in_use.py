@@ -47,6 +47,12 @@ while not count or not select.select([0], [], [], 0.001)[0]:
         print(flush=True)
 print(count)
 """
+KILLED_WRITER = """
+import os, sqlite3
+database = sqlite3.connect("app.db")
+database.executescript("pragma journal_mode = wal; create table t (n); insert into t values (7)")
+os._exit(0)
+"""
 QUERY = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute(sys.argv[2]); c.close()"
 
 
@@ -148,13 +154,19 @@ def test_a_database_that_is_a_directory_is_held_whole(box):
 
 @pytest.mark.parametrize("verb", ["apply", "discard"])
 def test_a_database_goes_with_the_log_that_its_killed_writer_left(box, verb):
-    script = "import os, sqlite3; sqlite3.connect('app.db').executescript(%r) and os._exit(0)"
-    statements = "pragma journal_mode = wal; create table t (n); insert into t values (7)"
-    box.shadow("run", "--", PYTHON, "-c", script % statements)
+    box.shadow("run", "--", PYTHON, "-c", KILLED_WRITER)
     assert "app.db-wal" in box.kinds()
     box.shadow(verb, "--yes", "app.db")
     assert box.kinds() == {}
     assert rows_of(box.project / "app.db") == [7] if verb == "apply" else not snapshot(box.project)
+
+
+def test_a_database_is_a_conflict_if_the_hosts_killed_writer_left_commits_in_its_log(box):
+    box.execute("sh", "-c", '"$0" -c "$1" app.db "pragma journal_mode = wal"', PYTHON, QUERY)
+    query_in_jail(box, "app.db", "create table other (n)")
+    box.execute(PYTHON, "-c", KILLED_WRITER)
+    assert_cause_and_hint(box.apply(code=3), "app.db changed on both sides")
+    assert rows_of(box.project / "app.db") == [7]
 
 
 def test_a_log_that_a_job_is_writing_lands_after_the_question_as_it_was_shown(box):
