@@ -21,6 +21,7 @@ class StagedChange(msgspec.Struct, gc=False):
     git: tuple[Work, GitChange] | None = None  # what it means, if it stands for a ref or an index
     is_file_change: bool = True  # if not, git makes it, and its entries only tell its kind
     needs: frozenset[bytes] = frozenset()  # it cannot land without those of these that are staged
+    cause: str = ""  # of a file's conflict
     companions: frozenset[bytes] = frozenset()  # the staged files of the same database
     use: Use | None = None  # why an apply holds it back
 

@@ -103,6 +103,8 @@ def _describe(staging: Staging, change: StagedChange, rules: IgnoreRules) -> Cha
         item["in_use"] = change.use
     if change.conflict:
         flags.append("conflict")
+    if change.conflict and change.cause:
+        item["cause"] = change.cause
     # Ignored changes are folded away, and a file that was moved into build output must not be.
     is_foldable = change.repository is None and not change.partner
     if is_foldable and rules.ignores(path, entry, is_new=host is None):

@@ -1,7 +1,6 @@
 """The staged changes, as they stand against the project now."""
 
 from shadowsh.changes.change import StagedChange
-from shadowsh.changes.databases import has_unseen_commits, staged_groups
 from shadowsh.changes.gitchanges import add_git_changes
 from shadowsh.changes.renames import find_renames
 from shadowsh.changes.risk import RiskAssessor
@@ -10,6 +9,7 @@ from shadowsh.git.picture import Picture, take_picture
 from shadowsh.linux.tree import ancestors, tree_order
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.files import equal
+from shadowsh.store.ledger import Row
 from shadowsh.text import gitindex
 from shadowsh.text.quoting import name_some
 from shadowsh.view.staging import Staging
@@ -25,6 +25,23 @@ def is_unedited(staging: Staging, path: bytes, then: Entry | None, now: Entry | 
         return False
     current = staging.masked_project.tree.read(path, gitindex.LARGEST) or b""
     return gitindex.have_same_entries(staging.contents.read(then), current)
+
+
+def _cause_of_conflict(staging: Staging, change: StagedChange, row: Row) -> str:
+    """Why a change is a conflict; empty if it is none."""
+    host, done = change.host, "changed" if change.staged else "deleted"
+    if not change.conflict:
+        may_be_database = host and is_file(host) and host.binary is not False
+        if may_be_database and staging.databases.has_unseen_commits(change.path):
+            return "changed in the jail, and the project's has commits in its log file"
+        return ""
+    if host is None:
+        return "changed in the jail, and deleted in the project"
+    if row.base_unknown and known_equal(row.base, host):
+        return f"{done} in the jail, which may not have seen the project's last edit"
+    if row.base is None:
+        return "added both in the jail and in the project"
+    return f"{done} in the jail, and changed in the project"
 
 
 def list_changes(staging: Staging, picture: Picture | None = None) -> list[StagedChange]:
@@ -46,8 +63,8 @@ def list_changes(staging: Staging, picture: Picture | None = None) -> list[Stage
             change = StagedChange(path, host, row.staged, moved or row.base_unknown)
         if not known_equal(change.host, change.staged):
             change.repository, change.sensitive = assessor.assess(path, change.host, change.staged)
-            if change.host and is_file(change.host) and change.host.binary is not False:
-                change.conflict = change.conflict or has_unseen_commits(staging, path)
+            if cause := _cause_of_conflict(staging, change, row):
+                change.conflict, change.cause = True, cause
             changes.append(change)
     changes = _with_directory_rules(staging, changes)
     if picture.works:
@@ -55,7 +72,7 @@ def list_changes(staging: Staging, picture: Picture | None = None) -> list[Stage
         changes.sort(key=lambda change: tree_order(change.path))
     pair_renames(staging, changes)
     by_path = {change.path: change for change in changes}
-    for group in staged_groups(staging, set(by_path)):
+    for group in staging.databases.groups(set(by_path)):
         for path in group:
             by_path[path].needs |= group
             by_path[path].companions = group
@@ -110,6 +127,7 @@ def _with_directory_rules(staging: Staging, changes: list[StagedChange]) -> list
                 if change.staged is None:
                     continue
                 change.conflict = True
+                change.cause = "replaced in the jail, and the project has more files in it"
         kept.append(change)
     return kept[::-1]
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from shadowsh.cli.common import location_of, paths_of
 from shadowsh.client.control import Control
-from shadowsh.errors import ShadowError
+from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.store.location import Location
 from shadowsh.terminal import outcome, summary
@@ -64,4 +64,4 @@ def main(options: Namespace) -> int:
         with Control(location) as control:
             reply = _discard(control, options)
     print(outcome.discarded(reply))
-    return 0
+    return EXIT_HELD if any("in_use" in change for change in reply.held) else 0

@@ -55,6 +55,8 @@ def main(options: Namespace) -> int:
     print(summary.render(reply.entry["changes"], Style(1), room=10), end="")
     if reply.left:
         print(f"left build output as it is: {name_some([*map(os.fsencode, reply.left)])}")
+    if in_use := [*map(os.fsencode, reply.in_use)]:
+        print(f"left as it is what a job is still writing: {name_some(in_use)}")
     if emptied := [*map(os.fsencode, reply.emptied)]:
         print(f"emptied and kept what a job is still writing: {name_some(emptied)}")
     print(f"`shadow undo {reply.entry['id']}` brings it back")

@@ -56,6 +56,13 @@ def field(proc: Tree, pid: int, file: bytes, name: bytes) -> int:
     return int(line.split()[-1]) if line else 0
 
 
+def scheduling(proc: Tree, pid: int) -> bytes | None:
+    """A text that differs whenever a sleeping process has run. None if it is not asleep."""
+    text = proc.read(b"%d/status" % pid, 1 << 14) or b""
+    switches = text.partition(b"\nvoluntary_ctxt_switches:")[2]
+    return switches if switches and b"\nState:\tS" in text else None
+
+
 def lineage(proc: Tree, pid: int, below: int) -> list[int]:
     """The process and its ancestors, up to a child of `below`. Empty if it is not below that."""
     found: list[int] = []

@@ -3,11 +3,22 @@
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from shadowsh.linux import processes
 from shadowsh.linux.tree import Tree
 
 _INIT_PID = 1
+
+
+class Progress(NamedTuple):
+    """What a job has done so far."""
+
+    written: int  # bytes, to anything
+    turns: list[bytes | None]  # as `processes.scheduling` gives them
+
+    def has_slept_since(self, earlier: "Progress") -> bool:
+        return self == earlier and None not in self.turns
 
 
 class ProcTables:
@@ -77,11 +88,13 @@ class ProcTables:
                 jobs |= children | processes.families(proc, shell)
         return jobs
 
-    def written_by_jobs(self) -> dict[Hashable, int]:
-        """How many bytes each job has written, to anything."""
+    def progress_of_jobs(self) -> dict[Hashable, Progress]:
         with self._lock:
             return {
-                (proc, job): sum(processes.field(proc, pid, b"io", b"wchar") for pid in family)
+                (proc, job): Progress(
+                    sum(processes.field(proc, pid, b"io", b"wchar") for pid in family),
+                    [processes.scheduling(proc, pid) for pid in family],
+                )
                 for proc in self._tables
                 for job, family in self._jobs(proc).items()
             }

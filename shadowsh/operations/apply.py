@@ -11,7 +11,7 @@ from shadowsh.gitrepo.parts import Part
 from shadowsh.linux.tree import tree_order
 from shadowsh.operations import journal
 from shadowsh.operations.landing import Landing
-from shadowsh.operations.originals import describe_original
+from shadowsh.operations.originals import describe_original, without_acl_mask
 from shadowsh.operations.plan import Plan
 from shadowsh.operations.transition import Progress
 from shadowsh.operations.unmask import unmask
@@ -19,6 +19,7 @@ from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, kno
 from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.store.transaction import Transaction
 from shadowsh.text.quoting import quote
+from shadowsh.view.databases import logs_of
 from shadowsh.view.repositories.course import Course, parting_point
 from shadowsh.view.repositories.record import Anchor
 from shadowsh.view.repositories.workfiles import WorkFiles
@@ -53,6 +54,10 @@ def capture_steps(staging: Staging, plan: Plan, *, exactly: bool) -> list[Step]:
         # Saves the base's digest, by which it is known again after a revert.
         if is_file(before):
             staging.transaction.keep_digests(path)
+        if change.conflict and is_file(before) and staging.databases.has_unseen_commits(path):
+            for log in (log for log in logs_of(path) if log not in staging.ledger.changed):
+                if entry := store.capture(staging.project, log, staging.project.entry(log)):
+                    steps[log] = Step(log, entry, None)
         if change.conflict and is_directory(before) and not is_directory(after):
             for below in staging.masked_project.tree.descendants(path):
                 entry = store.capture(
@@ -134,8 +139,11 @@ def apply_steps(
     stripped = [Step(s.path, s.before, _without_privilege(s.after), s.conflict) for s in steps]
     details = Details(time.time(), git=[landing.step for landing in landings])
     real = unmask(staging, stripped)
+    masks = staging.masked_project.masks
+    details.secrets = [step.path for step in real if step.shown or step.path in masks]
     for step in real:
         step.original = describe_original(staging.project.tree, step.path, step.before)
+        step.after = without_acl_mask(step.after, step.original)
     operation = journal.write_project(
         staging, "apply", real, details, commit, progress, minds_writers=not force
     )

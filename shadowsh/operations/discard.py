@@ -103,8 +103,7 @@ def discard(staging: Staging, plan: Plan, *, is_all: bool) -> tuple[Operation, s
         [*instead], directories, is_all, bool(plan.changes) or not is_all
     )
     with staging.durably() as transaction:
-        state = State.RESTAGING if steps else State.DONE
-        operation = transaction.add_entry("discard", state, details, steps)
+        operation = transaction.add_entry("discard", State.RESTAGING, details, steps)
     _write_view(staging, operation)
     rewritten = _keep_rewritten(staging, operation, rows)
     _conclude(staging, operation)

@@ -7,23 +7,27 @@ as it was at one moment.
 
 import os
 import time
+from contextlib import suppress
+from operator import itemgetter
 
 from msgspec.structs import replace
 
-from shadowsh.changes import databases
 from shadowsh.changes.change import StagedChange
 from shadowsh.git.picture import Picture
 from shadowsh.linux.tree import closing, is_under
 from shadowsh.linux.writers import has_writer
 from shadowsh.operations.selection import Choice
+from shadowsh.operations.snapshot import LARGEST_SHOWN
 from shadowsh.protocol.shapes import Use
 from shadowsh.store import content
 from shadowsh.store.entry import Entry, is_file, is_untouched
 from shadowsh.store.files import equal
+from shadowsh.view import databases
 from shadowsh.view.staging import Staging
 
 _TRIES = 10  # to find a file at rest
 _PAUSE_SECONDS = 0.002
+_LATELY_NS, _MOST_PINNED = 300 * 10**9, 8
 
 
 def _spread(staging: Staging, used: dict[bytes, Use], paths: set[bytes]) -> dict[bytes, Use]:
@@ -31,11 +35,11 @@ def _spread(staging: Staging, used: dict[bytes, Use], paths: set[bytes]) -> dict
     found = {path: used[path] for path in paths & used.keys()}
     directories = {}
     for path, use in used.items():
-        if databases.is_database(staging, path):
+        if staging.databases.has_file(path):
             found = (
                 dict.fromkeys(paths.intersection(databases.with_its_companions(path)), use) | found
             )
-        if directory := databases.database_directory(staging, path):
+        if directory := staging.databases.directory_of(path):
             directories[directory] = use
     for directory, use in directories.items():
         found = {path: use for path in paths if is_under(path, directory)} | found
@@ -64,6 +68,19 @@ def _open_in_jail(staging: Staging) -> dict[bytes, Use]:
             spelled, process = staging.roots.spelled(path), os.fsdecode(name)
             found[path] = {"where": "jail", "path": spelled, "pid": pid, "process": process}
     return found
+
+
+def _databases_among(staging: Staging, opened: dict[bytes, Use]) -> dict[bytes, Use]:
+    known = staging.databases
+    return {p: use for p, use in opened.items() if known.has_file(p) or known.directory_of(p)}
+
+
+def open_databases(staging: Staging, paths: set[bytes]) -> dict[bytes, Use]:
+    """Those of `paths` that are part of a database which a jailed process has open.
+
+    To change them under that process would damage the database.
+    """
+    return _spread(staging, _databases_among(staging, _open_in_jail(staging)), paths)
 
 
 def _at_one_moment(staging: Staging, change: StagedChange) -> Entry | None:
@@ -103,7 +120,7 @@ def _is_at_rest(staging: Staging, change: StagedChange) -> bool:
 def _may_be_database(staging: Staging, change: StagedChange) -> bool:
     entry = change.staged or change.host
     is_text = entry and entry.binary is False and databases.main_file(change.path) == change.path
-    return is_file(entry) and not is_text and databases.is_database(staging, change.path)
+    return is_file(entry) and not is_text and staging.databases.has_file(change.path)
 
 
 def _is_as_listed(staging: Staging, path: bytes, listed: dict[bytes, StagedChange]) -> bool:
@@ -128,11 +145,7 @@ def _take_from_jobs(
     """
     listed = {change.path: change for change in changes}
     opened, gone = _open_in_jail(staging), set()
-    busy: dict[bytes, Use] = {
-        path: use
-        for path, use in opened.items()
-        if databases.is_database(staging, path) or databases.database_directory(staging, path)
-    }
+    busy = _databases_among(staging, opened)
 
     def hold(path: bytes) -> None:
         busy[path] = opened.get(path) or {"where": "jail", "path": staging.roots.spelled(path)}
@@ -183,6 +196,24 @@ def mark_used(
     choice.staged[:] = [change for change in choice.staged if change.path not in vanished]
     choice.named.difference_update(vanished)
     return gone - vanished
+
+
+def pin_growing(staging: Staging, picture: Picture, changes: list[StagedChange]) -> None:
+    """Store the files that jobs have written lately, so that they can land as they were listed."""
+    if not staging.jailed_processes.are_running():
+        return
+    since = time.time_ns() - _LATELY_NS
+    recent = [
+        (staged.mtime, change)
+        for change in changes
+        if (staged := change.staged) and is_file(staged) and change.repository is None
+        if staged.mtime > since and staged.size <= LARGEST_SHOWN and not staged.content
+    ]
+    for _, change in sorted(recent, key=itemgetter(0))[-_MOST_PINNED:]:
+        with suppress(OSError):  # it has gone, and the apply will say so
+            if not _may_be_database(staging, change):
+                change.staged = _at_one_moment(staging, change) or change.staged
+                pin_stored(picture, [change])
 
 
 def pin_stored(picture: Picture, changes: list[StagedChange]) -> None:

@@ -6,9 +6,13 @@ other names are looked for in the project.
 """
 
 import os
+import stat
+import struct
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from shadowsh.linux.tree import ROOT, Tree, closing
 from shadowsh.logs import logged
@@ -18,6 +22,7 @@ from shadowsh.store.history import Original, Step
 from shadowsh.view.staging import Staging
 
 _GIVEN_TO_EVERY_FILE = "security.selinux"
+_ACL_ENTRY, _ACL_GROUP = struct.Struct("<HHI"), 4
 
 
 def _directory(staging: Staging) -> str:
@@ -50,13 +55,27 @@ def describe_original(tree: Tree, path: bytes, entry: Entry | None) -> Original 
     return None
 
 
-def keep_original(staging: Staging, step: Step, aside: bytes) -> None:
+def without_acl_mask(entry: Entry | None, original: Original | None) -> Entry | None:
+    """The entry, with no more for the group than the old file's ACL gave it.
+
+    With an ACL, a mode's group bits are the most that any named account has. The ACL is lost.
+    """
+    acl = original.attributes.get(b"system.posix_acl_access") if original else None
+    if not (acl and entry and is_file(entry)):
+        return entry
+    granted = next(
+        (bits for tag, bits, _ in _ACL_ENTRY.iter_unpack(acl[4:]) if tag == _ACL_GROUP), 0
+    )
+    return replace(entry, mode=entry.mode & ~stat.S_IRWXG | entry.mode & granted << 3)
+
+
+def keep_original(staging: Staging, tree: Tree, step: Step, aside: bytes) -> None:
     """Link a file that an apply has set aside into the session, if a copy would not do."""
     if step.original and step.before and is_file(step.before):
         os.makedirs(_directory(staging), 0o700, exist_ok=True)
         # It may be on another file system, or be there already.
         with suppress(OSError), Tree(_directory(staging)) as kept:
-            _link(staging.project.tree, aside, kept, b"%d" % step.before.inode)
+            _link(tree, aside, kept, b"%d" % step.before.inode)
 
 
 def _names(steps: Iterable[Step]) -> set[bytes]:
@@ -73,8 +92,8 @@ def release_originals(staging: Staging, steps: Iterable[Step], *, others: bool =
 class Originals:
     """Brings the person's files back, for one rollback or revert."""
 
-    def __init__(self, staging: Staging) -> None:
-        self._staging, self._project = staging, staging.project
+    def __init__(self, staging: Staging, project: Files) -> None:
+        self._staging, self._project = staging, project
         self._made: dict[int, bytes] = {}  # the copy of each file that had several names
 
     @cached_property

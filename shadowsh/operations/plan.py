@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from shadowsh.changes.change import StagedChange
 from shadowsh.git.picture import Picture, take_picture
 from shadowsh.linux.tree import all_above, ancestors
+from shadowsh.operations.inuse import open_databases
 from shadowsh.operations.selection import (
     Choice,
     makes_directory,
@@ -120,6 +121,12 @@ def plan_discard(staging: Staging, choice: Choice) -> Plan:
         ]:
             moved.update(change.path for change in work.changes)
     moved = chosen & with_companions(changes, moved)
+    used = open_databases(staging, chosen)
+    for change in changes:
+        change.use = used.get(change.path)
+    moved |= with_companions(changes, set(used)) & chosen
+    # A directory that the jail made cannot go without them.
+    moved |= {c.path for c in changes if makes_directory(c)} & all_above(used) & chosen
     kept = chosen - moved
     return Plan(
         [c for c in changes if c.path in kept], moved=[c for c in changes if c.path in moved]

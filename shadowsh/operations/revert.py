@@ -21,9 +21,9 @@ def is_kept_object(staging: Staging, step: Step, paths: set[bytes]) -> bool:
     return directory not in paths and staging.project.entry(join(directory, b"HEAD")) is not None
 
 
-def _take_away(staging: Staging, swaps: Swaps, step: Step) -> bool:
+def _take_away(swaps: Swaps, step: Step) -> bool:
     """Remove what a step added. False if it has been edited."""
-    tree, found = staging.project.tree, staging.project.entry(step.path)
+    tree, found = swaps.project.tree, swaps.project.entry(step.path)
     if is_directory(step.after):
         # Any empty directory will do, since its mode may not have been set yet.
         if is_directory(found) and not tree.names(step.path):
@@ -53,16 +53,13 @@ def revert(staging: Staging, swaps: Swaps) -> list[Step]:
 
     Returns the steps that stay, since the person has edited what they wrote.
     """
-    host, tree, paths = staging.project, staging.project.tree, {step.path for step in swaps.steps}
+    host, tree, paths = swaps.project, swaps.project.tree, {step.path for step in swaps.steps}
     asides = {step.path: swaps.aside(step) for step in swaps.steps if swaps.is_set_aside(step)}
-    for leftover in set(swaps.leftovers()) - set(asides.values()):  # first, as the disk may be full
-        tree.remove_all(leftover)
+    swaps.remove_leftovers(asides.values())  # first, as the disk may be full
     edited: set[bytes] = set()
     for step in reversed(swaps.steps):
         is_new = step.after and (step.before is None or is_in_the_way(step))
-        if is_new and not (
-            is_kept_object(staging, step, paths) or _take_away(staging, swaps, step)
-        ):
+        if is_new and not (is_kept_object(staging, step, paths) or _take_away(swaps, step)):
             edited.add(step.path)
     copies = []
     for step in swaps.steps:
@@ -76,12 +73,12 @@ def revert(staging: Staging, swaps: Swaps) -> list[Step]:
             swaps.make(step, before, step.path)
         else:
             copies.append((step, swaps.temporary(step, b"-copy")))
+            tree.remove(copies[-1][1])
             swaps.make(step, before, copies[-1][1])
     if copies:
         tree.sync()  # or a power cut would leave empty files, which pass for edits
     edited.update(step.path for step, copy in copies if not swaps.swap_back(step, copy))
-    for leftover in swaps.leftovers():
-        tree.remove_all(leftover)
+    swaps.remove_leftovers()
     tree.sync()
     # After a crash we cannot always tell whether a step was taken. A forced one may have been.
     return [

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,12 +17,13 @@ from shadowsh.operations.originals import release_originals
 from shadowsh.operations.restage import write_view
 from shadowsh.operations.revert import is_kept_object
 from shadowsh.operations.transition import Progress
-from shadowsh.store.entry import is_directory
+from shadowsh.store.entry import is_directory, is_file
 from shadowsh.store.files import equal
 from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.store.transaction import Transaction
 from shadowsh.text.quoting import name_some
 from shadowsh.view.copyup import copy_up_directory
+from shadowsh.view.databases import logs_of, main_file
 from shadowsh.view.gitplaces import inner_path, may_be_gits
 from shadowsh.view.repositories.repository import LARGEST_FILE
 from shadowsh.view.staging import Staging
@@ -34,6 +36,7 @@ class Rollback:
     applied: Operation
     steps: list[Step]
     git: list[GitStep]
+    restaged: list[Step]  # of the apply, where the project needs no writing
 
 
 def _git_steps(staging: Staging, applied: Operation) -> tuple[list[GitStep], list[Step]]:
@@ -77,6 +80,32 @@ def _is_old_reflog(staging: Staging, path: bytes, paths: set[bytes]) -> bool:
     return any(d not in paths and part_of(inner_path(path, d)) is Part.LOGS for d in found)
 
 
+def _later_commits(
+    staging: Staging, main: bytes, applied: Operation, paths: set[bytes]
+) -> list[bytes]:
+    """The files of a database that the apply left alone, and that have been written since."""
+    others = [path for path in (main, *logs_of(main)) if path not in paths]
+    found = zip(others, staging.project.entries(others), strict=True)
+    since = applied.details.time * 1e9
+    written = [path for path, entry in found if entry and entry.size and entry.mtime > since]
+    return written if written and staging.databases.has_file(main) else []
+
+
+def _reverted_by_person(
+    staging: Staging, applied: Operation | None, paths: Container[bytes]
+) -> list[Step]:
+    """The apply's steps that the person has taken back already. The view must get them again."""
+    host, steps = staging.project, applied.steps if applied else []
+    steps = [s for s in steps if s.path not in paths and not may_be_gits(s.path + b"/")]
+    found = zip(steps, host.entries([step.path for step in steps]), strict=True)
+    return [
+        Step(step.path, step.before, step.shown or step.after, step.conflict)
+        for step, now in found
+        if step.path not in staging.ledger.changed
+        and equal(step.path, (host, step.before), (host, now))
+    ]
+
+
 def plan_rollback(staging: Staging) -> Rollback | None:
     """Work out the steps that revert the latest apply.
 
@@ -110,18 +139,24 @@ def plan_rollback(staging: Staging) -> Rollback | None:
         now = staging.contents.capture(host, path, now)
         shown = step.shown or (now if staging.masked_project.mask_at(path) else None)
         steps[path] = Step(path, now, step.before, step.conflict, shown, step.original)
+    mains: set[bytes] = set()
     for path, step in steps.items():
         parent = split(path)[0]
         parent_entry = steps[parent].after if parent in steps else host.entry(parent)
         if step.after and path != ROOT and not is_directory(parent_entry):
             edited.append(parent)
+        if is_file(step.before) and (main := main_file(path)) not in mains:
+            mains.add(main)
+            edited += _later_commits(staging, main, applied, paths)
     if edited:
         raise ShadowError(
             f"cannot roll back: {name_some(sorted(set(edited)))} changed after the apply",
             "move those edits out of the way first; nothing was changed",
             EXIT_HELD,
         )
-    return Rollback(applied, list(reversed(steps.values())), git)
+    return Rollback(
+        applied, list(reversed(steps.values())), git, _reverted_by_person(staging, applied, steps)
+    )
 
 
 def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Operation:
@@ -130,6 +165,13 @@ def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Opera
         _keep_jails_git(staging, step)
     _copy_up_held_directories(staging, rollback.steps)
     details = Details(time.time(), reverts=rollback.applied.id, git=rollback.git)
+    known, by_name = (
+        set(rollback.applied.details.secrets),
+        staging.masked_project.secrets.kind_by_path,
+    )
+    details.secrets = [
+        s.path for s in rollback.steps if s.shown or s.path in known or by_name(s.path)
+    ]
     commit = partial(record_rollback, staging)
     operation = journal.write_project(
         staging, "rollback", rollback.steps, details, commit, progress
@@ -196,7 +238,7 @@ def record_rollback(staging: Staging, transaction: Transaction, operation: Opera
     passed = masked_paths | {s.path for s in operation.steps if s.path not in ledger.rows}
     transaction.set_fact("to_restage", b"\0".join(passed))
     transaction.set_state(operation.details.reverts or 0, State.REVERTED)
-    transaction.set_state(operation.id, State.RESTAGING if operation.steps else State.DONE)
+    transaction.set_state(operation.id, State.RESTAGING)
 
 
 def finish_rollback(staging: Staging, operation: Operation) -> None:
@@ -205,7 +247,13 @@ def finish_rollback(staging: Staging, operation: Operation) -> None:
     passed = set(staging.ledger.fact("to_restage").split(b"\0"))
     staging.recorder.examine(step.path for step in operation.steps if step.path not in passed)
     staging.sync()
-    steps = (step for step in operation.steps if step.path in passed)
-    write_view(staging, [Step(s.path, s.after, s.shown or s.before, s.conflict) for s in steps])
+    steps = [
+        Step(s.path, s.after, s.shown or s.before, s.conflict)
+        for s in operation.steps
+        if s.path in passed
+    ]
+    applied = staging.history.get(operation.details.reverts or 0)
+    steps += _reverted_by_person(staging, applied, {step.path for step in operation.steps})
+    write_view(staging, sorted(steps, key=lambda step: tree_order(step.path)))
     with staging.durably() as transaction:
         transaction.set_state(operation.id, State.DONE)

@@ -73,7 +73,7 @@ class Transition:
 
     def __init__(self, staging: Staging, swaps: Swaps, *, minds_writers: bool) -> None:
         """With `minds_writers`, a file that is open for writing counts as edited."""
-        self._staging, self._project, self._tree = staging, staging.project, staging.project.tree
+        self._staging, self._project, self._tree = staging, swaps.project, swaps.project.tree
         self._swaps, self._steps, self._minds_writers = swaps, swaps.steps, minds_writers
         self._replaced = {step.path for step in self._steps if step.after and is_in_the_way(step)}
 
@@ -130,6 +130,7 @@ class Transition:
             if step.after is None and not self._is_below_replaced(step):
                 self._remove(step)
         self._drop_old_files()
+        self._swaps.remove_closed_directories()
         self._tree.sync()
 
     def _is_below_replaced(self, step: Step) -> bool:
@@ -199,6 +200,6 @@ class Transition:
                 raise ChangedMeanwhileError(step.path)
         for number, step in enumerate(steps):
             if swaps.is_apply:
-                keep_original(self._staging, step, swaps.aside(step))
+                keep_original(self._staging, self._tree, step, swaps.aside(step))
             self._tree.remove(swaps.aside(step))
             self._drain_events(number)

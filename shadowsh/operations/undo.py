@@ -1,18 +1,23 @@
 """Undo: reverting, in the view, what one command, discard or undo did to it."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain, filterfalse
 
 from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.git.ignore import IgnoreRules
 from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
+from shadowsh.operations.inuse import open_databases
 from shadowsh.operations.restage import write_view
 from shadowsh.operations.revert import is_kept_object
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.files import equal
 from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.text.quoting import name_some
+from shadowsh.view.databases import main_file
 from shadowsh.view.gitplaces import inner_path
 from shadowsh.view.rebase import merge_entries
 from shadowsh.view.repositories.record import Record, decode, encode
@@ -29,12 +34,31 @@ class Undo:
     steps: list[Step]
     left: list[bytes]  # build output that could not be put back
     emptied: list[bytes]  # files that would go, but that a job is writing
+    in_use: list[bytes]  # left as they are, for the sake of a job that is writing them
+
+
+def _noise_test(staging: Staging) -> Callable[[Operation], bool]:
+    """Whether an entry is only a job's build output, or what it wrote to files that it has open."""
+    rules, is_open = IgnoreRules(staging), cache(staging.upper.is_open_for_writing)
+
+    def is_output(step: Step) -> bool:
+        entry = step.after or step.before
+        is_ignored = entry is not None and rules.ignores(step.path, entry, is_new=False)
+        return is_ignored or is_open(main_file(step.path))
+
+    def is_noise(entry: Operation) -> bool:
+        is_a_jobs = entry.kind == "command" and entry.details.command is None
+        return is_a_jobs and all(map(is_output, entry.steps))
+
+    return is_noise
 
 
 def find_target(staging: Staging, id_: int | None) -> Operation | None:
     """The log entry to undo: the one with this id, or else the latest command or discard."""
     if id_ is None:
-        return staging.history.latest("command", "discard")
+        entries = staging.history.changing("command", "discard")
+        latest, is_noise = next(entries, None), _noise_test(staging)
+        return next(filterfalse(is_noise, chain(filter(None, [latest]), entries)), latest)
     target = staging.history.get(id_)
     if target is None:
         raise ShadowError(f"the log has no entry {id_}", "shadow log")
@@ -91,6 +115,7 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
     lost: list[bytes] = []
     left: list[bytes] = []
     paths = {step.path for step in target.steps}
+    databases, in_use = open_databases(staging, paths), []
     resumable = _resumable(staging, target)
     resumed = staging.repositories.holding(paths).items() if resumable else ()
     # The view only passes these on. Once they are back, they follow the host by value.
@@ -105,6 +130,9 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
     for step, now in zip(ordered, view.entries([step.path for step in ordered]), strict=True):
         path, wanted = step.path, step.before
         if _is_showing(staging, path, wanted, now) or is_kept_object(staging, step, paths):
+            continue
+        if path in databases:
+            in_use.append(path)
             continue
         held = [] if is_directory(wanted) else view.tree.names(path)
         if later := [below for name in held if (below := join(path, name)) not in steps]:
@@ -131,7 +159,9 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
             )
             if is_output:
                 left.append(path)
-            else:
+            elif target.kind == "command" and staging.upper.is_open_for_writing(path):
+                in_use.append(path)
+            elif not staging.databases.is_spent_scratch(path):
                 trouble.append(path)
     for path, step in steps.items():
         parent = split(path)[0]
@@ -140,7 +170,7 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
             edited.append(parent)
     _refuse(target, sorted(set(edited)), sorted(lost))
     emptied = _keep_open_files(staging, steps)
-    return Undo(target, list(reversed(steps.values())), sorted(left), emptied)
+    return Undo(target, list(reversed(steps.values())), sorted(left), emptied, sorted(in_use))
 
 
 def _keep_open_files(staging: Staging, steps: dict[bytes, Step]) -> list[bytes]:
@@ -163,7 +193,10 @@ def _refuse(target: Operation, edited: list[bytes], lost: list[bytes]) -> None:
     if edited:
         why, hint = f"{name_some(edited)} changed again later", "undo the later entries first"
     elif lost:
-        why, hint = f"the earlier {name_some(lost)} was too much to keep", "shadow discard PATH"
+        why, hint = (
+            f"the earlier {name_some(lost)} was too much to keep, or was being written",
+            "shadow discard PATH",
+        )
     else:
         return
     raise ShadowError(f"cannot undo {target.id}: {why}", hint, EXIT_HELD)

@@ -60,6 +60,7 @@ Change = TypedDict(
         "commits": NotRequired[list[Commit]],
         "conflict": NotRequired[str],  # what the conflict of a ref or an index is
         "by_git": NotRequired[bool],  # it is a ref or an index, which git writes
+        "cause": NotRequired[str],  # of a file's conflict
         "in_use": NotRequired[Use],
     },
 )

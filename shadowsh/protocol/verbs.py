@@ -241,6 +241,7 @@ class UndoOutcome(Struct):
     entry: LogEntry | None = None  # the undo's own
     left: list[str] = []  # build output that could not be put back
     emptied: list[str] = []  # files that stay, empty, since a job is writing them
+    in_use: list[str] = []  # left as they are, for the same reason
 
 
 class Undo(Request[UndoOutcome]):

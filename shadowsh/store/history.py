@@ -63,6 +63,7 @@ class Details(msgspec.Struct, omit_defaults=True):
     is_housekeeping: bool = False  # the agent ran it for itself, and not for its model
     git: list[GitStep] = []
     records: bytes = b""  # of the repositories that a discard dropped, or its undo brings back
+    secrets: list[bytes] = []  # the steps that have real values on either side
     discarding: Discarding | None = None
 
 
@@ -144,10 +145,13 @@ class History:
                 raise ShadowError(f"entry {id_} has been forgotten, since {why}", hint)
 
     def unfinished(self) -> list[Operation]:
-        return list(self._select("step_count > 0 AND state IN ('writing', 'restaging')"))
+        return list(self._select("state IN ('writing', 'restaging')"))
 
     def latest(self, *kinds: str) -> Operation | None:
-        """The last one of these kinds that changed something and has not been reverted."""
+        return next(self.changing(*kinds), None)
+
+    def changing(self, *kinds: str) -> Iterator[Operation]:
+        """The entries of these kinds that changed something and are not reverted, newest first."""
         among = ", ".join("?" * len(kinds))
         condition = f"step_count > 0 AND state = 'done' AND kind IN ({among})"
-        return next(self._select(f"{condition} ORDER BY id DESC LIMIT 1", *kinds), None)
+        return self._select(f"{condition} ORDER BY id DESC", *kinds)

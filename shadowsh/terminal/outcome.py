@@ -55,8 +55,12 @@ def discarded(reply: verbs.DiscardOutcome) -> str:
             counts + [counted(len(reply.pushes), "staged push")] * bool(reply.pushes)
         )
         said = f"discarded {count} (to get back: shadow undo {reply.id})"
-    if reply.held:
-        said += f"\nkept {counted(len(reply.held), 'path')} that changed again meanwhile"
+    if uses := [change["in_use"] for change in reply.held if "in_use" in change]:
+        said += f"\nkept a database, since {say_uses(uses)}; stop that process and discard again"
+    if moved := [
+        c for c in reply.held if "in_use" not in c and not (uses and c["type"] == "directory")
+    ]:
+        said += f"\nkept {counted(len(moved), 'path')} that changed again meanwhile"
     return said
 
 
@@ -88,9 +92,11 @@ def held_back(reply: verbs.ApplyOutcome) -> tuple[str, str] | None:
     hint = (
         "stop that process and apply again; or drop it with `shadow discard PATH`; or add --force"
     )
-    if sensitive := [change for change in reply.held if "reason" in change and change not in used]:
-        also = _held_back(replace(reply, held=sensitive)) or ("", "")
-        return f"{cause}; {also[0]}", f"{hint}. For the sensitive ones, {also[1]}"
+    others = [
+        c for c in reply.held if "in_use" not in c and ("reason" in c or c["type"] != "directory")
+    ]
+    if also := _held_back(replace(reply, held=others)):
+        return f"{cause}; and {also[0]}", f"{hint}. For the rest: {also[1]}"
     return cause, hint
 
 

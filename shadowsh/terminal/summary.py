@@ -116,7 +116,7 @@ def _line(change: Change) -> Line:
     if "by_git" in change and "reason" in change:
         return Line("sensitive", text, f"it {change['reason']}")
     if "conflict" in change["flags"]:
-        return Line("conflict", text, f"{change['kind']} here, and changed in the project")
+        return Line("conflict", text, change.get("cause", "changed in the project too"))
     if "sensitive" in change["flags"]:
         return Line("sensitive", text, f"{change['kind']}; it {change['reason']}")
     if "from" in change:

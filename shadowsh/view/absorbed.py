@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 
 from shadowsh.gitrepo.parts import Part
-from shadowsh.linux.tree import ROOT, ancestors, tree_order
+from shadowsh.linux.tree import ROOT, all_above, ancestors, tree_order
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import Entry, is_directory, is_file, known_equal
 from shadowsh.store.files import Files, equal
@@ -84,11 +84,14 @@ class AbsorbedChanges:
         """Wrap a refresh of the view, so that no staged change is lost in it."""
         ledger, is_all = self._layers.ledger, events.lost or self._is_first_refresh
         self._is_first_refresh = False
+        above = all_above(events.paths)  # what is put in a deleted directory brings that back
 
         def concerned(paths: Iterable[bytes]) -> list[bytes]:
-            return [path for path in paths if is_all or events.concern(path)]
+            return [path for path in paths if is_all or path in above or events.concern(path)]
 
-        staged = ledger.changed if is_all or events.trees else ledger.changed & events.paths
+        staged = (
+            ledger.changed if is_all or events.trees else ledger.changed & (events.paths | above)
+        )
         before = {path: ledger.rows[path] for path in concerned(staged) if not may_be_gits(path)}
         remembered = sorted(concerned(self._changes), key=tree_order)
         if not (before or remembered) or self._has_own_history():
@@ -159,11 +162,9 @@ class AbsorbedChanges:
                 return  # a conflict
             texts = Unstored(layers.contents)
             wanted, is_lacking = self._with(change, path, texts)
-            if (
-                is_lacking
-                and not (row and row.base_unknown)
-                and not layers.backend.view.names(path)
-            ):
+            if (row and row.base_unknown) or (is_lacking and layers.backend.view.names(path)):
+                return
+            if is_lacking:
                 texts.store_all()
                 (wanted,) = write.with_current_times([wanted])
                 layers.write(path, wanted)

@@ -5,6 +5,7 @@ an opaque directory or a clean copy hides. They are repaired by writing through 
 """
 
 import sqlite3
+import stat
 from contextlib import suppress
 
 from shadowsh.linux.tree import GRAFT, ROOT, ancestors, is_under, join, split, tree_order
@@ -16,6 +17,7 @@ from shadowsh.store.session import SessionStore
 from shadowsh.view import write
 from shadowsh.view.backends.base import Backend
 from shadowsh.view.backends.overlay import INODE_BITS
+from shadowsh.view.databases import Databases, logs_of
 from shadowsh.view.gitplaces import GitPlaces
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.rebase import Rebaser
@@ -47,6 +49,8 @@ class Refresher:
         self._transaction = store.transaction
         self._host, self._upper = host, Files(backend.upper)
         self._view = Files(backend.view)
+        self._databases = Databases(host, self._upper, store.ledger)
+        self.postponed: set[bytes] = set()  # files of open databases, which the host has changed
         self.repairer = Repairer(backend, host, store, recorder)
 
     def refresh(self, events: Events, since: int, *, announce: bool) -> None:
@@ -56,7 +60,8 @@ class Refresher:
         only what is written through the view, so `announce` writes each edit through.
         """
         self._backend.forget_lookups()
-        paths = events.paths | self._recorder.stale | self.repairer.failed
+        paths = events.paths | self._recorder.stale | self.repairer.failed | self.postponed
+        self.postponed = set()
         suspects, self._recorder.stale, self.repairer.failed = self.repairer.failed, set(), set()
         if events.lost:
             paths |= self._possibly_changed(since)
@@ -70,17 +75,16 @@ class Refresher:
                 p for p in paths if p in suspects or events.lost or events.concern_tree(p)
             ]
             paths |= self._evict_replaced(sorted(candidates, key=tree_order), events)
+        paths |= self._other_names(events.paths)
         ordered = sorted((path for path in paths if path not in self._hidden), key=tree_order)
+        for main in self._databases.staged_among(ordered):
+            self._keep_whole(main)
         found = zip(ordered, self._host.entries(ordered), self._view.entries(ordered), strict=True)
-        wrong, moved, edited, budget = {}, {}, [], Budget()
+        wrong, moved, edited, budget = {}, {}, {}, Budget()
         for path, host, view in found:
             row = self._ledger.rows.get(path)
-            if (
-                is_file(host)
-                and events.concern(path)
-                and not (row and is_untouched(row.base, host))
-            ):
-                edited.append(path)
+            if is_file(host) and ((row and row.changed) or events.concern(path)):
+                edited[path] = row
             if self._is_wrong(path, host, view):
                 wrong[path] = host
             elif row is None:
@@ -92,18 +96,49 @@ class Refresher:
             self.repairer.repair(wrong, events, announce=announce)
         if moved:
             self._merge(moved)
-        self._recorder.recent_edits.note(filter(self._may_be_written_back, edited))
+        reached = (path for path, row in edited.items() if self._may_be_written_back(path, row))
+        self._recorder.recent_edits.note(reached)
         self._find_unlisted(suspects | (events.went & events.trees))
 
-    def _may_be_written_back(self, path: bytes) -> bool:
+    def _other_names(self, paths: set[bytes]) -> set[bytes]:
+        """The view's own copies of these files under their other names, which get no event."""
+        rows = self._ledger.rows
+        statuses = filter(None, self._host.tree.statuses(sorted(paths)) if len(rows) > 1 else ())
+        linked = {s.st_ino for s in statuses if s.st_nlink > 1 and stat.S_ISREG(s.st_mode)}
+        return (
+            {p for p in rows if (base := rows[p].base) and base.inode in linked}
+            if linked
+            else set()
+        )
+
+    def _keep_whole(self, main: bytes) -> None:
+        """Keep the host's commits from all files of a staged database, and make it a conflict.
+
+        One side's log would damage the other side's main file.
+        """
+        for path in (main, *logs_of(main)):
+            row, host = self._ledger.rows.get(path), self._host.entry(path)
+            shown = row.staged if row else None
+            if (row and row.changed) or not any(each and each.size for each in (host, shown)):
+                continue
+            if not equal(path, (self._host, host), (self._upper, shown)):
+                if shown is None:
+                    self._view.tree.remove(path)
+                self._transaction.put(path, Row(host, shown, True, True, covers=True))
+                self._transaction.mark_conflict(main)
+
+    def _may_be_written_back(self, path: bytes, then: Row | None) -> bool:
         """Whether a job could revert the host's edit of a file, by writing what it read earlier.
 
-        A file that is open for writing in the jail has been given the edit in place, and git reads
-        its own files under a lock.
+        `then` is its row before the refresh. A file that is open for writing in the jail has been
+        given the edit in place, and git reads its own files under a lock.
         """
         if b"/.git/" in b"/" + path or is_under(path, GRAFT):
             return False
-        return path not in self._ledger.rows or not self._upper.is_open_for_writing(path)
+        now = self._ledger.rows.get(path)
+        if then and now and known_equal(then.staged, now.staged):  # the view is as it was
+            return False
+        return now is None or not self._upper.is_open_for_writing(path)
 
     def _find_unlisted(self, directories: set[bytes]) -> None:
         """Mark as failed the staged directories that list as empty, though they are not.
@@ -208,6 +243,14 @@ class Refresher:
         if equal(path, (self._host, host), (self._upper, row.staged)):
             self._transaction.mark_clean(path, host, row.staged)
             return False
-        if row.changed and equal(path, (self._host, row.base), (self._host, host)):
+        if not row.changed:
+            # An open database stays as the jail knows it, so that a write to it is a conflict.
+            is_open = self._databases.is_written_in_jail(path)
+            self.postponed |= {path} if is_open else set()
+            return not is_open
+        if self._databases.is_spent_scratch(path):
+            self._transaction.mark_clean(path, row.staged, row.staged)
+            return True
+        if equal(path, (self._host, row.base), (self._host, host)):
             self._transaction.mark_staged(path, host, row.staged, is_conflict=row.base_unknown)
-        return not row.changed
+        return False

@@ -17,6 +17,7 @@ from shadowsh.store.transaction import Transaction
 from shadowsh.view.absorbed import AbsorbedChanges
 from shadowsh.view.backends.choose import BACKENDS
 from shadowsh.view.checkignore import IgnoreCheckers
+from shadowsh.view.databases import Databases
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.masking.masks import MaskedFiles, MaskRules
 from shadowsh.view.masking.remembered import RememberedSecrets
@@ -58,6 +59,7 @@ class Staging:
         self.backend = BACKENDS[backend](roots, location.directory)
         self.project, self.upper = Files(self.backend.host), Files(self.backend.upper)
         self.masked_project = MaskedFiles(self.backend.host, roots.project, rules)
+        self.databases = Databases(self.masked_project, self.upper, self.ledger)
         self.guarded = GuardedPaths(roots.project)
         self.ignore_checkers = IgnoreCheckers(roots.project, f"{location.directory}/ignore")
         self.recent_edits = RecentEdits(self.jailed_processes)
@@ -173,7 +175,8 @@ class Staging:
             recorder.stale |= self.masked_project.affected_by(changed)
         if self.masked_project.secrets.have_credentials_moved():
             recorder.stale |= self._survey_project()
-        has_news = bool(events or recorder.stale or ((thorough or retry) and self.unrepaired))
+        is_due = (thorough or retry) and (self.unrepaired or self._refresher.postponed)
+        has_news = bool(events or recorder.stale or is_due)
         if has_news := has_news or bool(self.repositories.behind):
             announce = bool(events) and self.jailed_processes.have_file_watchers()
             since = recorder.synced_until - _RESCAN_MARGIN

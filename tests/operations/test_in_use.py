@@ -9,7 +9,7 @@ import pytest
 
 from shadowsh import ShadowError
 
-from support import PYTHON, assert_cause_and_hint, snapshot
+from support import PYTHON, assert_cause_and_hint, snapshot, wait_until
 
 # Each writes numbers until its input ends, and then prints how many.
 DATABASE_WRITER = """
@@ -47,12 +47,12 @@ while not count or not select.select([0], [], [], 0.001)[0]:
         print(flush=True)
 print(count)
 """
-KILLED_WRITER = """
+OPEN_DATABASE = """
 import os, sqlite3
 database = sqlite3.connect("app.db")
 database.executescript("pragma journal_mode = wal; create table t (n); insert into t values (7)")
-os._exit(0)
 """
+KILLED_WRITER = OPEN_DATABASE + "os._exit(0)"
 QUERY = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute(sys.argv[2]); c.close()"
 
 
@@ -161,6 +161,58 @@ def test_a_database_goes_with_the_log_that_its_killed_writer_left(box, verb):
     assert rows_of(box.project / "app.db") == [7] if verb == "apply" else not snapshot(box.project)
 
 
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_a_discard_or_an_undo_leaves_an_open_database_whole(box, mode):
+    with writer(box, "jail", DATABASE_WRITER, "app.db", mode, "holds") as job:
+        box.jail("touch other")
+        assert "is using app.db" in box.shadow("discard", code=3).stdout
+        box.jail("touch another; sleep 0.1")
+        assert "still writing: app.db" in box.shadow("undo", str(box.log()[-1]["id"])).stdout
+        assert all(path.startswith("app.db") for path in box.kinds())
+    box.apply()
+    assert rows_of(box.project / "app.db") == [*range(job.count)]
+
+
+def test_the_hosts_commit_does_not_rewrite_a_database_under_a_job(box):
+    box.execute(PYTHON, "-c", QUERY, "app.db", "create table t (n)")
+    with box.job("exec 3<> app.db; echo; read"):
+        before = box.view()
+        box.execute(PYTHON, "-c", QUERY, "app.db", "create table other (n)")
+        assert box.view() == before != snapshot(box.project)
+    assert (box.view(), box.kinds()) == (snapshot(box.project), {})
+
+
+def test_a_read_only_query_of_the_hosts_open_database_holds_nothing_back_later(box):
+    connect = "import sqlite3; sqlite3.connect('file:app.db?mode=ro', uri=True)"
+    query = f"{connect}.execute('select * from t')"
+    idle = f"{OPEN_DATABASE}print(flush=True); input(); database.close()"
+    with box.started(PYTHON, "-c", idle, stdin=subprocess.PIPE) as server:
+        server.stdout.readline()
+        box.shadow("run", "--", PYTHON, "-c", query)
+        box.jail("touch other")
+        server.communicate("\n")
+    assert box.kinds() == {"other": "added"}
+
+
+@pytest.mark.parametrize("ignored", ["log", ""])
+def test_an_undo_reaches_the_command_behind_what_a_job_has_logged(box, ignored):
+    box.write({".gitignore": ignored, "log": ""})
+    box.jail("while echo; do sleep .01; done >> log 2>&1 &")
+    box.jail("touch mistake")
+    wait_until(lambda: box.log()[-1]["command"] is None)
+    assert "touch mistake" in box.shadow("undo").stdout
+    assert box.kinds() == {"log": "modified"}
+
+
+def test_a_growing_log_lands_from_a_review_that_did_not_open_it(box):
+    box.write({"log": ""})
+    with writer(box, "jail", LOG_WRITER, "log", "reopens"):
+        box.jail("touch first")
+        with box.screen("shadow", "review") as screen:
+            screen.wait_for("first")
+            screen.press("A\r", "applied 2 changes")
+
+
 def test_a_database_is_a_conflict_if_the_hosts_killed_writer_left_commits_in_its_log(box):
     box.execute("sh", "-c", '"$0" -c "$1" app.db "pragma journal_mode = wal"', PYTHON, QUERY)
     query_in_jail(box, "app.db", "create table other (n)")
@@ -250,3 +302,33 @@ def test_a_log_loses_no_line_through_100_applies(box, side, how):
     assert box.read("log").split()[3:] == [*map(str, range(log.count))]
     assert snapshot(box.project).keys() == {"log"}
     assert side == "host" or landed > 50
+
+
+def killed_after(statements):
+    connect = "import os, sqlite3; database = sqlite3.connect('app.db')"
+    return PYTHON, "-c", f"{connect}; database.executescript({statements!r}); os._exit(0)"
+
+
+@pytest.mark.parametrize("way_out", ["apply --all --force", "discard"])
+@pytest.mark.parametrize("killed", ["jail", "host", "jail and host"])
+def test_one_sides_log_never_meets_the_other_sides_database(box, killed, way_out):
+    def commit(side, statements):
+        closed = PYTHON, "-c", QUERY.replace("execute", "executescript"), "app.db", statements
+        start = ["shadow", "run", "--"] if side == "jail" else []
+        box.execute(*start, *(killed_after(statements) if side in killed else closed))
+
+    box.execute(PYTHON, "-c", OPEN_DATABASE + "database.close()")
+    commit("jail", "create table jails (n); insert into t values (8)")
+    commit("host", "create table hosts (n); create index i on t (n); insert into t values (9)")
+    box.apply(code=3)
+    box.shadow(*way_out.split(), "--yes")
+    assert rows_of(box.project / "app.db") == [7, 9 if way_out == "discard" else 8]
+
+
+def test_a_rollback_refuses_a_database_with_later_commits_in_its_log(box):
+    box.execute(PYTHON, "-c", OPEN_DATABASE + "database.close()")
+    query_in_jail(box, "app.db", "create table other (n)")
+    box.apply()
+    box.execute(*killed_after("insert into t values (9)"))
+    assert_cause_and_hint(box.shadow("apply", "--rollback", code=3), "app.db-wal")
+    assert rows_of(box.project / "app.db") == [7, 9]

@@ -145,3 +145,59 @@ def test_a_rollback_gives_the_old_bytes_if_another_name_was_edited_since(box):
     box.host("echo more >> twin")
     box.shadow("apply", "--rollback")
     assert (box.read("a"), box.read("twin")) == ("old\n", "old\nmore\n")
+
+
+def test_a_file_that_loses_its_acl_gives_its_group_nothing_new(box):
+    box.host("echo 1 > file; chmod 640 file; setfacl -m u:12345:rw file")
+    box.jail("echo 2 >> file")
+    box.apply()
+    assert snapshot(box.project) == box.view() == {"file": ("0o100640", b"1\n2\n")}
+
+
+@pytest.mark.parametrize("taken_back", ["rm -r new; echo old | tee edited removed", "rm -r new"])
+def test_a_rollback_stages_again_what_the_person_has_taken_back_by_hand(box, taken_back):
+    box.write({"edited": "old\n", "removed": "old\n"})
+    box.jail("mkdir new; echo work | tee edited new/file; rm removed")
+    before = snapshot(box.project), box.view(), box.kinds()
+    box.apply()
+    box.host(taken_back)
+    assert box.shadow("apply", "--rollback").stdout == "rolled back 4 changes, now staged again\n"
+    assert (snapshot(box.project), box.view(), box.kinds()) == before
+
+
+# Before each rename in the project, the supervisor lets a job look at all that it can read.
+PAUSE_AT_EACH_RENAME = """
+from shadowsh.view import write
+
+def paused(function):
+    def rename(tree, *paths):
+        if os.readlink(f"/proc/self/fd/{{tree.root}}") == {project!r}:
+            session = os.path.dirname(os.readlink("/proc/self/fd/1"))
+            with open(f"{{session}}/tmp/look", "w") as look:
+                look.write("\\n")
+            open(f"{{session}}/tmp/looked").read()
+        return function(tree, *paths)
+    return rename
+
+write.move, write.move_to_free, write.exchange = map(
+    paused, (write.move, write.move_to_free, write.exchange)
+)
+"""
+LOOK_EACH_TIME = """
+echo NEW=1 >> .env; mv app moved; mkfifo /tmp/look /tmp/looked
+while read < /tmp/look; do grep -rsh KEY= . >> /tmp/seen; : > /tmp/looked; done > /dev/null 2>&1 &
+"""
+
+
+@pytest.mark.parametrize("state", ["true", "mount -t tmpfs x ~/.local"], ids=["near", "far"])
+def test_no_job_reads_a_secret_under_a_temporary_name(box, state):
+    wiring = PAUSE_AT_EACH_RENAME.format(project=str(box.project))
+    box.use_altered_install({"supervisor/daemon.py": wiring})
+    box.write({".env": "KEY=made-up-one\n", "app/.env": "KEY=made-up-two\n"})
+    before = snapshot(box.project)
+    script = f"""mkdir ~/.local; {state}; PATH={box.scripts}:$PATH; trap 'shadow stop' EXIT
+        shadowsh -c "$0"; shadow apply --all --yes --include-sensitive; cat moved/.env >&2
+        shadow apply --rollback; shadowsh -c 'cat /tmp/seen'"""
+    result = box.execute("unshare", "-rm", "bash", "-ec", script, LOOK_EACH_TIME)
+    assert "made-up-two" in result.stderr and snapshot(box.project) == before
+    assert "KEY=shadowsh-redacted" in result.stdout and "made-up" not in result.stdout

@@ -69,12 +69,16 @@ def test_a_discard_is_undone_with_its_conflicts_and_its_build_output(box, stoppe
     box.write({".gitignore": "out", "file": "base", "gone/file": ""})
     box.jail("echo staged > file; seq 100000 > out; rm -r gone")
     box.write({"file": "mine"})
-    view, changes = box.view(), box.changes()
+
+    def state():
+        return box.view(), [change | {"cause": ""} for change in box.changes().values()]
+
+    before = state()
     box.shadow("discard")
     if stopped:
         box.shadow("stop")
     box.shadow("undo")
-    assert (box.view(), box.changes()) == (view, changes)
+    assert state() == before
 
 
 def test_a_deletion_over_the_budget_is_undone_from_the_project(box):

@@ -27,6 +27,7 @@ def test_a_job_that_never_saw_a_save_reverts_nothing_whatever_else_runs(box, job
     with box.job(STALE_JOBS[job]):
         box.host("sed -i s/top/mine/ file")
         box.jail(other)
+    assert "may not have seen the project's last edit" in box.shadow("status").stdout
     box.apply(code=3)
     assert box.read("file") == "mine\n-\n-\n"
 
@@ -52,6 +53,42 @@ def test_a_new_command_builds_on_a_save_beside_a_job_that_is_quiet_or_over(box, 
         box.jail("sed -i s/mine/ours/ file")
         box.apply()
     assert box.read("file") == "ours\n"
+
+
+def test_a_new_command_can_move_a_saved_file_beside_a_job_that_sleeps(box):
+    with box.job("echo; read"):
+        box.write({"d/file": "mine"})
+        box.jail("mv d e")
+        assert conflicts(box) == []
+
+
+def test_an_edit_under_one_name_shows_under_the_files_other_names(box):
+    box.host("echo old > one; ln one other")
+    box.jail("touch other")
+    box.host("echo new > one")
+    assert box.jail("cat other").stdout == "new\n"
+
+
+def test_a_deleted_directory_goes_again_once_the_persons_file_in_it_has(box):
+    box.write({"d/e/file": ""})
+    box.jail("rm -r d")
+    staged = box.kinds()
+    box.write({"d/e/.file.swp": ""})
+    assert box.kinds() == {"d/e/file": "deleted"}
+    (box.project / "d/e/.file.swp").unlink()
+    assert box.kinds() == staged
+
+
+def test_a_stash_and_its_return_make_no_conflict_with_a_job_that_appends(box):
+    box.commit_all()
+    box.write({"log": "1\n"})
+    with box.job("echo 2 >> log; echo; read; echo 3 >> log"):
+        box.kinds()
+        box.host("git stash -uq")
+        assert box.changes()["log"]["cause"] == "changed in the jail, and deleted in the project"
+        box.host("git stash pop -q; shadow status")
+    box.apply()
+    assert box.read("log") == "1\n2\n3\n"
 
 
 @pytest.mark.parametrize("way_back", ["shadow discard", "shadow undo", "shadowsh -c 'rm d'"])

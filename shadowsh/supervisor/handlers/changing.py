@@ -27,7 +27,7 @@ def roll_back(conversation: Conversation, request: verbs.RollBack) -> verbs.Rest
             return verbs.Restaged(in_use=[*{use["path"]: use for use in used.values()}.values()])
         rollback.roll_back(staging, planned, conversation.report_progress)
     steps, git = [s.reversed() for s in planned.steps], [s.reversed() for s in planned.git]
-    return verbs.Restaged(describe.describe_steps(staging, steps, git))
+    return verbs.Restaged(describe.describe_steps(staging, steps + planned.restaged, git))
 
 
 @handler
@@ -72,6 +72,7 @@ def undo(conversation: Conversation, request: verbs.Undo) -> verbs.UndoOutcome:
         entry=describe.describe_entry(staging, done, with_changes=True),
         left=[os.fsdecode(path) for path in planned.left],
         emptied=[os.fsdecode(path) for path in planned.emptied],
+        in_use=[os.fsdecode(path) for path in planned.in_use],
     )
 
 

@@ -10,6 +10,7 @@ from shadowsh.changes.placeholders import find_placeholders
 from shadowsh.git.picture import take_picture
 from shadowsh.linux.tree import ROOT, is_under, split
 from shadowsh.operations.branch import plan_branch
+from shadowsh.operations.inuse import pin_growing
 from shadowsh.operations.selection import Selection, choose
 from shadowsh.protocol import verbs
 from shadowsh.supervisor.conversation import Conversation, handler
@@ -57,7 +58,9 @@ def give_an_overview(conversation: Conversation, request: verbs.Overview) -> ver
     find_placeholders(staging, changes)
     described = describe.describe_quickly(staging, changes)
     pushes = describe_pushes(staging, take_picture(staging))
-    return verbs.Listing(described, staging.backend.name, pushes, conversation.take_snapshot())
+    snapshot = conversation.take_snapshot()
+    pin_growing(staging, conversation.snapshots[snapshot].picture, changes)
+    return verbs.Listing(described, staging.backend.name, pushes, snapshot)
 
 
 @handler
