@@ -7,27 +7,18 @@ as it was at one moment.
 
 import os
 import time
-from contextlib import suppress
-from operator import itemgetter
-
-from msgspec.structs import replace
 
 from shadowsh.changes.change import StagedChange
-from shadowsh.git.picture import Picture
-from shadowsh.linux.tree import closing, is_under
-from shadowsh.linux.writers import has_writer
+from shadowsh.linux.tree import is_under
+from shadowsh.operations.moments import at_one_moment, is_at_rest, may_be_database
 from shadowsh.operations.selection import Choice
-from shadowsh.operations.snapshot import LARGEST_SHOWN
 from shadowsh.protocol.shapes import Use
-from shadowsh.store import content
 from shadowsh.store.entry import Entry, is_file, is_untouched
 from shadowsh.store.files import equal
 from shadowsh.view import databases
 from shadowsh.view.staging import Staging
 
-_TRIES = 10  # to find a file at rest
-_PAUSE_SECONDS = 0.002
-_LATELY_NS, _MOST_PINNED = 300 * 10**9, 8
+_PATIENCE_SECONDS = 0.5  # of one apply, for files that may be in the middle of being rewritten
 
 
 def _spread(staging: Staging, used: dict[bytes, Use], paths: set[bytes]) -> dict[bytes, Use]:
@@ -83,46 +74,6 @@ def open_databases(staging: Staging, paths: set[bytes]) -> dict[bytes, Use]:
     return _spread(staging, _databases_among(staging, _open_in_jail(staging)), paths)
 
 
-def _at_one_moment(staging: Staging, change: StagedChange) -> Entry | None:
-    """Store a file as it is between two writers, or else as far as it has grown.
-
-    None if a job is in the middle of rewriting it.
-    """
-    start, size, only_grows = None, 0, True
-    for tries_left in reversed(range(_TRIES)):
-        with closing(staging.upper.tree.open_regular(change.path)) as opened:
-            is_written, now = has_writer(opened), Entry.of(os.fstat(opened))
-            if not is_written or start is None:  # without a writer, it keeps still while it is open
-                start = staging.contents.capture(staging.upper, change.path, now) or now
-                if not is_written and start is now:
-                    return start
-            only_grows, size = only_grows and now.size >= size, now.size
-            if (
-                not tries_left
-                and only_grows
-                and (start.size or not (change.host and change.host.size))
-            ):
-                return start if content.digest(opened, start.size) == start.content else None
-        time.sleep(_PAUSE_SECONDS)
-    return None
-
-
-def _is_at_rest(staging: Staging, change: StagedChange) -> bool:
-    """Store a change's file. False if a job is writing it, or has since it was listed."""
-    path, staged, upper = change.path, change.staged, staging.upper
-    if staging.contents.capture(upper, path, staged) is not staged:
-        return False
-    if staged and not staged.inode:  # a merge made it, and no job has it
-        return True
-    return not upper.is_open_for_writing(path) and is_untouched(staged, upper.entry(path))
-
-
-def _may_be_database(staging: Staging, change: StagedChange) -> bool:
-    entry = change.staged or change.host
-    is_text = entry and entry.binary is False and databases.main_file(change.path) == change.path
-    return is_file(entry) and not is_text and staging.databases.has_file(change.path)
-
-
 def _is_as_listed(staging: Staging, path: bytes, listed: dict[bytes, StagedChange]) -> bool:
     """Whether a file of a database is as it was listed, and no job is writing it."""
     now = staging.upper.entry(path)
@@ -153,19 +104,20 @@ def _take_from_jobs(
     held, moved = _spread(staging, busy, set(listed)), set()
     for change in (c for c in changes if c.path not in held and is_file(c.staged)):
         try:
-            moved |= set() if _is_at_rest(staging, change) else {change.path}
+            moved |= set() if is_at_rest(staging, change) else {change.path}
         except FileNotFoundError:
             gone.add(change.path)
     # After storing them, so that no transaction can fall between a database's files.
-    stored = {c.path for c in changes if c.path not in held and _may_be_database(staging, c)}
+    stored = {c.path for c in changes if c.path not in held and may_be_database(staging, c)}
     for member in {each for path in stored for each in databases.with_its_companions(path)}:
         if not _is_as_listed(staging, member, listed):
             hold(member)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     for change in (listed[path] for path in moved - stored):
         try:
             if is_shown:
                 gone |= set() if staging.contents.has(change.staged) else {change.path}
-            elif kept := _at_one_moment(staging, change):
+            elif kept := at_one_moment(staging, change, deadline):
                 change.staged = kept
             else:
                 hold(change.path)
@@ -196,29 +148,3 @@ def mark_used(
     choice.staged[:] = [change for change in choice.staged if change.path not in vanished]
     choice.named.difference_update(vanished)
     return gone - vanished
-
-
-def pin_growing(staging: Staging, picture: Picture, changes: list[StagedChange]) -> None:
-    """Store the files that jobs have written lately, so that they can land as they were listed."""
-    if not staging.jailed_processes.are_running():
-        return
-    since = time.time_ns() - _LATELY_NS
-    recent = [
-        (staged.mtime, change)
-        for change in changes
-        if (staged := change.staged) and is_file(staged) and change.repository is None
-        if staged.mtime > since and staged.size <= LARGEST_SHOWN and not staged.content
-    ]
-    for _, change in sorted(recent, key=itemgetter(0))[-_MOST_PINNED:]:
-        with suppress(OSError):  # it has gone, and the apply will say so
-            if not _may_be_database(staging, change):
-                change.staged = _at_one_moment(staging, change) or change.staged
-                pin_stored(picture, [change])
-
-
-def pin_stored(picture: Picture, changes: list[StagedChange]) -> None:
-    """Make a picture have the moments at which files that jobs are writing were stored."""
-    for change in changes:
-        row = picture.rows.get(change.path)
-        if row and is_file(row.staged) and change.is_file_change:
-            picture.rows[change.path] = replace(row, staged=change.staged)

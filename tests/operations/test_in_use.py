@@ -217,7 +217,7 @@ def test_a_database_is_a_conflict_if_the_hosts_killed_writer_left_commits_in_its
     box.execute("sh", "-c", '"$0" -c "$1" app.db "pragma journal_mode = wal"', PYTHON, QUERY)
     query_in_jail(box, "app.db", "create table other (n)")
     box.execute(PYTHON, "-c", KILLED_WRITER)
-    assert_cause_and_hint(box.apply(code=3), "app.db changed on both sides")
+    assert_cause_and_hint(box.apply(code=3), "app.db", "changed on both sides")
     assert rows_of(box.project / "app.db") == [7]
 
 

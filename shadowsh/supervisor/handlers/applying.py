@@ -4,7 +4,7 @@ from shadowsh.changes import describe
 from shadowsh.git.picture import take_picture
 from shadowsh.linux.tree import ROOT
 from shadowsh.operations import apply as applying
-from shadowsh.operations import base, branch, inuse, journal, landing, plan, push
+from shadowsh.operations import base, branch, inuse, journal, landing, moments, plan, push
 from shadowsh.operations.landing import Landing
 from shadowsh.operations.selection import Selection, approved_paths, choose
 from shadowsh.protocol import verbs
@@ -70,7 +70,7 @@ def _land(
             to_sign,
             request.snapshot or conversation.take_snapshot(),
         )
-        inuse.pin_stored(conversation.snapshots[outcome.snapshot].picture, planned.changes)
+        moments.pin_stored(conversation.snapshots[outcome.snapshot].picture, planned.changes)
         return
     for each in landings:
         landing.note_checkouts(each)
@@ -111,7 +111,7 @@ def _apply(conversation: Conversation, request: verbs.Apply) -> verbs.ApplyOutco
     )
     if planned.changes and not blocking and request.is_preview:
         outcome.applied = describe.describe(staging, planned.changes)
-        inuse.pin_stored(conversation.snapshots[outcome.snapshot].picture, planned.changes)
+        moments.pin_stored(conversation.snapshots[outcome.snapshot].picture, planned.changes)
     elif planned.changes and not blocking:
         _land(conversation, request, planned, outcome)
     return outcome

@@ -10,7 +10,7 @@ from shadowsh.changes.placeholders import find_placeholders
 from shadowsh.git.picture import take_picture
 from shadowsh.linux.tree import ROOT, is_under, split
 from shadowsh.operations.branch import plan_branch
-from shadowsh.operations.inuse import pin_growing
+from shadowsh.operations.moments import pin_growing
 from shadowsh.operations.selection import Selection, choose
 from shadowsh.protocol import verbs
 from shadowsh.supervisor.conversation import Conversation, handler
