@@ -6,7 +6,7 @@ import os
 import stat
 import struct
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from shadowsh.linux.libc import call, openat2
@@ -18,6 +18,7 @@ _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors(
 _HOW = struct.Struct("3Q")
 _NO_SYMLINKS_AND_BENEATH = 0x04 | 0x08
 _PATH_MAX = 4095
+_FEW_TO_SYNC = 64
 # What a lookup gives when the path is absent, leads through a file or a symlink, or is stale.
 NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ESTALE)
 
@@ -312,7 +313,19 @@ class Tree:
             self.make_directories(directory)
         return missing
 
-    def sync(self) -> None:
-        """Make everything written to this file system durable."""
+    def sync(self, only: Collection[bytes] | None = None) -> None:
+        """Make what was written durable: at these paths, or else on the whole file system.
+
+        A few paths are synced one by one, so as not to wait for what other programs have written.
+        """
+        if only is not None and len(paths := [*only, *all_above(only)]) <= _FEW_TO_SYNC:
+            for path, status in zip(paths, self.statuses(paths), strict=True):
+                is_syncable = status and (
+                    stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+                )
+                if is_syncable and (opened := self.try_open(path, os.O_NONBLOCK)) is not None:
+                    with closing(opened):
+                        os.fsync(opened)
+            return
         for descriptor in {self.root, self.top(GRAFT)}:
             call("syncfs", descriptor)

@@ -10,6 +10,7 @@ from shadowsh.gitrepo.run import GitFailed
 from shadowsh.linux.tree import is_under, tree_order
 from shadowsh.operations.base import return_to_base
 from shadowsh.operations.plan import Plan
+from shadowsh.operations.restage import sync_view
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import Entry
 from shadowsh.store.history import Details, Discarding, Operation, State, Step
@@ -154,7 +155,7 @@ def _keep_rewritten(staging: Staging, operation: Operation, rows: dict[bytes, Ro
 
 
 def _conclude(staging: Staging, operation: Operation) -> None:
-    staging.upper.tree.sync()
+    sync_view(staging, [step.path for step in operation.steps], operation.details)
     with staging.durably() as transaction:
         transaction.set_steps(operation)
         transaction.set_state(operation.id, State.DONE)

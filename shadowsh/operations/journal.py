@@ -124,7 +124,8 @@ def project_turn(staging: Staging) -> Iterator[None]:
         raise ShadowError(
             "the project was moved or replaced meanwhile, so nothing was changed", hint
         )
-    os.makedirs(shared, 0o700, exist_ok=True)
+    if not os.path.isdir(shared):
+        os.makedirs(shared, 0o700, exist_ok=True)
     with closing(os.open(f"{shared}/writing.lock", os.O_RDWR | os.O_CREAT, 0o600)) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -5,7 +5,7 @@ from functools import partial
 
 from shadowsh.linux.tree import ROOT, split
 from shadowsh.store.entry import is_directory, is_file
-from shadowsh.store.history import Step
+from shadowsh.store.history import Details, Step
 from shadowsh.view import write
 from shadowsh.view.staging import Staging
 
@@ -24,7 +24,7 @@ def _keep_latest(staging: Staging, step: Step) -> bool:
 
 
 def write_view(staging: Staging, steps: list[Step], since: float | None = None) -> None:
-    """Give the view each step's `after`, durably. The steps are in tree order.
+    """Give the view each step's `after`. The steps are in tree order.
 
     `since` is the time up to which the git files among them knew the host's.
     """
@@ -51,4 +51,11 @@ def write_view(staging: Staging, steps: list[Step], since: float | None = None) 
     for step in steps:
         if step.conflict:
             staging.transaction.mark_conflict(step.path)
-    staging.upper.tree.sync()
+
+
+def sync_view(staging: Staging, paths: list[bytes], details: Details) -> None:
+    """Make durable what an operation has written at these paths. Work in git can write more."""
+    has_git = (
+        details.git or details.records or (details.discarding and details.discarding.repositories)
+    )
+    staging.upper.tree.sync(None if has_git else paths)

@@ -14,7 +14,7 @@ from shadowsh.gitrepo.refs import differences, head_in, is_head
 from shadowsh.linux.tree import ROOT, all_above, ancestors, join, split, tree_order
 from shadowsh.operations import gitsteps, journal
 from shadowsh.operations.originals import release_originals
-from shadowsh.operations.restage import write_view
+from shadowsh.operations.restage import sync_view, write_view
 from shadowsh.operations.revert import is_kept_object
 from shadowsh.operations.transition import Progress
 from shadowsh.store.entry import is_directory, is_file
@@ -255,5 +255,6 @@ def finish_rollback(staging: Staging, operation: Operation) -> None:
     applied = staging.history.get(operation.details.reverts or 0)
     steps += _reverted_by_person(staging, applied, {step.path for step in operation.steps})
     write_view(staging, sorted(steps, key=lambda step: tree_order(step.path)))
+    sync_view(staging, [*{step.path for step in (*steps, *operation.steps)}], operation.details)
     with staging.durably() as transaction:
         transaction.set_state(operation.id, State.DONE)

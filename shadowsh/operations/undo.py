@@ -11,7 +11,7 @@ from shadowsh.git.ignore import IgnoreRules
 from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
 from shadowsh.operations.inuse import open_databases
-from shadowsh.operations.restage import write_view
+from shadowsh.operations.restage import sync_view, write_view
 from shadowsh.operations.revert import is_kept_object
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.files import equal
@@ -231,6 +231,7 @@ def finish_undo(staging: Staging, operation: Operation) -> None:
     for directory, record in decode(operation.details.records).items():
         staging.repositories.resume(directory, record)
     write_view(staging, operation.steps, target.details.time if target else None)
+    sync_view(staging, [step.path for step in operation.steps], operation.details)
     with staging.durably() as transaction:
         transaction.set_steps(operation)
         transaction.set_state(operation.id, State.DONE)

@@ -135,9 +135,21 @@ class Repairer:
             self.failed.add(path)
             if self._has_lost_its_copy(path):
                 done[path] = None
+            elif host:
+                self._note_half_made(path)
             return False
         done[path] = host
         return True
+
+    def _note_half_made(self, path: bytes) -> None:
+        """Note that we removed an entry, or made a directory, before a repair failed.
+
+        Otherwise that passes for the jail's doing, and the repair is not tried again.
+        """
+        upper = self._upper.entry(path)
+        shown = None if upper and is_whiteout(upper.mode) else upper
+        if (shown is None or is_directory(shown)) and (path in self._ledger.rows or shown):
+            self._transaction.mark_clean(path, shown, shown)
 
     def _has_lost_its_copy(self, path: bytes) -> bool:
         """Whether we removed the view's own entry, and one that the host has just made shows

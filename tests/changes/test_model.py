@@ -141,11 +141,11 @@ class Session(RuleBasedStateMachine):
     def replace_a_directory_that_the_host_adds_to(self, path, script):
         """And discard, which must uncover the host's addition."""
         is_directory = (self.host / path).is_dir() and not (self.host / path).is_symlink()
-        if self.staged() or not is_directory:
+        if self.staged() or not is_directory or os.path.lexists(self.host / path / "c"):
             return
         self.box.jail(f"rm -r {path}; {script.format(path)}")
         for directory in (self.box.project, self.host, self.view):
-            self.box.host(f"rm -rf {path}/c; echo added > {path}/c", cwd=directory)
+            self.box.host(f"echo added > {path}/c", cwd=directory)
         assert "conflict" in self.box.changes()[path]["flags"]
         self.box.shadow("discard")
         self.forget(self.undoable)

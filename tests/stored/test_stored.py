@@ -144,6 +144,7 @@ def test_a_migration_can_be_cut_short_at_each_step(box, monkeypatch, stored, how
             break
         if result.returncode:
             assert_cause_and_hint(result)
+        box.jail("true")  # or each verb starts a supervisor of its own
         assert_whole(box)
         assert not (directory / "store").exists()
         box.shadow("stop")
