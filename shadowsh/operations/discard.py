@@ -107,6 +107,7 @@ def discard(staging: Staging, plan: Plan, *, is_all: bool) -> tuple[Operation, s
         operation = transaction.add_entry("discard", State.RESTAGING, details, steps)
     _write_view(staging, operation)
     rewritten = _keep_rewritten(staging, operation, rows)
+    staging.recent_edits.note(conflicts - rewritten)  # only now do the person's edits show
     _conclude(staging, operation)
     if stuck := [step.path for step in steps if step.path in staging.unrepaired]:
         raise ShadowError(f"discarded, but the jail still sees {name_some(stuck)}", "shadow stop")

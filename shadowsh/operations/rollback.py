@@ -252,6 +252,11 @@ def finish_rollback(staging: Staging, operation: Operation) -> None:
         for s in operation.steps
         if s.path in passed
     ]
+    # What a job has written there meanwhile stays. The applied version is still in the log.
+    rows = staging.ledger.rows
+    steps = [
+        s for s in steps if not (s.path in staging.ledger.changed and is_file(rows[s.path].staged))
+    ]
     applied = staging.history.get(operation.details.reverts or 0)
     steps += _reverted_by_person(staging, applied, {step.path for step in operation.steps})
     write_view(staging, sorted(steps, key=lambda step: tree_order(step.path)))

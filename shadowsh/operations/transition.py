@@ -27,11 +27,6 @@ Progress = Callable[[int, int], None]  # steps done, and steps in all
 _SYNC_SECONDS = 0.2
 
 
-def _but_ctime(entry: Entry) -> tuple[int, ...]:
-    """The part of a stamp that a rename leaves alone."""
-    return entry.mode, entry.size, entry.mtime, entry.inode
-
-
 def _git_order(step: Step) -> int:
     """Sort key that puts objects first and refs last, so no ref names a missing object."""
     path = b"/" + step.path + b"/"
@@ -189,7 +184,7 @@ class Transition:
         if self._minds_writers and is_file(found) and self._project.is_open_for_writing(aside):
             return False
         now = self._tree.status(aside)
-        return now is not None and _but_ctime(Entry.of(now)) == _but_ctime(found)
+        return now is not None and found.is_renamed_as(Entry.of(now))
 
     def _drop_old_files(self) -> None:
         """Remove what was set aside, unless a writer who had just looked one up has got to it."""

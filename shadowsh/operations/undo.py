@@ -96,6 +96,16 @@ def _is_showing(staging: Staging, path: bytes, entry: Entry | None, now: Entry |
     return equal(path, (staging.masked_project, entry), (staging.upper, row.staged))
 
 
+def _was_the_projects(staging: Staging, step: Step, now: Entry | None) -> bool:
+    """Whether a step made the only change to a file, so that the project's version undoes it."""
+    row = staging.ledger.rows.get(step.path)
+    is_first = row and row.changed and known_equal(step.before, row.base)
+    is_a_directory = is_directory(staging.masked_project.entry(step.path))
+    return (
+        bool(is_first) and not is_a_directory and _is_showing(staging, step.path, step.after, now)
+    )
+
+
 def _resumable(staging: Staging, target: Operation) -> dict[bytes, Record]:
     """The records of the repositories that a discard dropped, and that have no new work."""
     records = decode(target.details.records if target.kind == "discard" else None)
@@ -142,6 +152,9 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
         # The list to report the path in, if it cannot be put back.
         trouble = None if _is_available(staging, path, wanted) else lost
         is_conflict = step.conflict
+        if trouble is lost and _was_the_projects(staging, step, now):
+            host = staging.masked_project.entry(path)
+            wanted, trouble = staging.contents.capture(staging.masked_project, path, host), None
         if path in passed:  # an index is then compared with its commit, for want of a base
             is_conflict = passed[path] is Part.INDEX and not _is_showing(
                 staging, path, step.after, now
@@ -204,7 +217,8 @@ def _refuse(target: Operation, edited: list[bytes], lost: list[bytes]) -> None:
 
 def undo(staging: Staging, planned: Undo) -> Operation:
     """Carry out a planned undo, and return its own entry in the log."""
-    history = staging.history
+    history, rows = staging.history, staging.ledger.rows
+    conflicts = {s.path for s in planned.steps if s.path in rows and rows[s.path].base_unknown}
     with staging.durably() as transaction:
         records = _resumable(staging, planned.target)
         details = Details(time.time(), reverts=planned.target.id)
@@ -222,6 +236,7 @@ def undo(staging: Staging, planned: Undo) -> Operation:
         repository.record.rejected = {e for e in repository.record.rejected if e[0] not in paths}
     staging.repositories.version += 1
     finish_undo(staging, operation)
+    staging.recent_edits.note(conflicts - staging.ledger.changed)  # the person's edits show now
     return operation
 
 

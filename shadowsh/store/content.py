@@ -69,6 +69,12 @@ def size_without_holes(descriptor: int) -> int:
         total += end - start
 
 
+def write_at(file: int, offset: int, block: bytes) -> None:
+    while block:
+        count = os.pwrite(file, block, offset)
+        offset, block = offset + count, block[count:]
+
+
 def digest_blocks(blocks: Iterable[Block], size: int, copy_to: int | None = None) -> bytes:
     """SHA-256 of the size and of each block with its offset. It can write them on the way."""
     state = hashlib.sha256(b"%d:" % size)
@@ -77,8 +83,8 @@ def digest_blocks(blocks: Iterable[Block], size: int, copy_to: int | None = None
         state.update(b"%d:" % offset)
         state.update(block)
         end = offset + len(block)
-        while copy_to is not None and block:
-            block = block[os.pwrite(copy_to, block, end - len(block)) :]
+        if copy_to is not None:
+            write_at(copy_to, offset, block)
     if copy_to is not None and end != size:
         os.ftruncate(copy_to, size)
     return state.digest()

@@ -39,6 +39,10 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         """The fields that show a change: any change to the file alters one of them."""
         return self.mode, self.size, self.mtime, self.ctime, self.inode
 
+    def is_renamed_as(self, other: "Entry") -> bool:
+        """Whether both are one file, unwritten. A rename alters only the ctime."""
+        return self.stamp[:3] == other.stamp[:3] and self.inode == other.inode
+
     def is_stamped(self, status: os.stat_result) -> bool:
         """Whether `status` has this entry's stamp. It builds no tuple, as a scan asks it often."""
         return (

@@ -201,12 +201,24 @@ class Repairer:
         view = self._view.tree
         may_write = is_safe or partial(self.is_as_recorded, path)
         can_rewrite = is_file(entry) and is_file(self._view.entry(path))
-        if can_rewrite and (in_place or self._upper.is_open_for_writing(path)):
-            with suppress(OSError):  # it is being executed, say; then replace it
-                return write.rewrite(view, path, entry, source, may_write)
+        old: Entry | None = None
 
-        def is_still_free() -> bool:
-            is_written = can_rewrite and not is_safe and self._upper.is_open_for_writing(path)
-            return not is_written and may_write()
+        def is_free() -> bool:
+            nonlocal old
+            old = self._upper.entry(path)
+            return may_write()
 
-        return write.replace(view, path, entry, source, is_still_free)
+        def is_intact(aside: bytes) -> bool:
+            is_written, now = self._upper.is_open_for_writing(aside), self._upper.entry(aside)
+            return bool(old and now and old.is_renamed_as(now)) and not (is_written and can_rewrite)
+
+        for _ in range(2):  # a process may open the file just as it is replaced
+            if can_rewrite and (in_place or self._upper.is_open_for_writing(path)):
+                try:
+                    return write.rewrite(view, path, entry, source, may_write)
+                except OSError:  # it is being executed, say; then replace it
+                    can_rewrite = False
+            check = is_intact if is_file(self._upper.entry(path)) else None
+            if (written := write.replace(view, path, entry, source, is_free, check)) is not None:
+                return written
+        return None

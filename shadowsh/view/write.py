@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import msgspec
@@ -99,33 +99,44 @@ def make_directory(tree: Tree, path: bytes, entry: Entry) -> None:
 def rewrite(
     tree: Tree, path: bytes, entry: Entry, source: Source, is_safe: Callable[[], bool]
 ) -> bytes | None:
-    """Like `replace`, but write into the existing file, so that open descriptors stay valid."""
-    with source(path, entry) as data:  # first, so that an unreadable source spoils nothing
-        if not is_safe():
+    """Like `replace`, but write into the existing file, so that open descriptors stay valid.
+
+    The size is set first, right after the last check, so that what is appended meanwhile stays.
+    """
+    # The source first, so that an unreadable one spoils nothing.
+    with source(path, entry) as data, closing(tree.open(path, os.O_RDWR | os.O_NONBLOCK)) as file:
+        size = os.fstat(file).st_size
+        if not is_safe() or os.fstat(file).st_size != size:
             return None
-        with closing(tree.open(path, os.O_WRONLY | os.O_NONBLOCK)) as file:
-            blocks = _clearing_holes(file, content.blocks_of(data, entry.size))
-            digest = content.digest_blocks(blocks, entry.size, copy_to=file)
-            os.fchmod(file, entry.permissions)
+        os.ftruncate(file, entry.size)
+        stale = {offset for offset, _ in content.blocks_of(file, entry.size)}
+
+        def written() -> Iterator[content.Block]:
+            for offset, block in content.blocks_of(data, entry.size):
+                stale.discard(offset)
+                content.write_at(file, offset, block)
+                yield offset, block
+
+        digest = content.digest_blocks(written(), entry.size)
+        for offset in stale:  # the new bytes have a hole here
+            content.write_at(file, offset, bytes(min(content.BLOCK, entry.size - offset)))
+        os.fchmod(file, entry.permissions)
     return digest
 
 
-def _clearing_holes(file: int, blocks: Iterable[content.Block]) -> Iterator[content.Block]:
-    """Pass the blocks on, truncating `file` so that no old bytes stay in holes or at the end."""
-    end = 0
-    for offset, block in blocks:
-        if offset > end:
-            os.ftruncate(file, end)
-        end = offset + len(block)
-        yield offset, block
-    os.ftruncate(file, end)
-
-
 def replace(
-    tree: Tree, path: bytes, entry: Entry, source: Source, is_safe: Callable[[], bool]
+    tree: Tree,
+    path: bytes,
+    entry: Entry,
+    source: Source,
+    is_safe: Callable[[], bool],
+    is_intact: Callable[[bytes], bool] | None = None,
 ) -> bytes | None:
-    """Put an entry in the place of a file, an empty directory or nothing. `is_safe` is asked at
-    the last moment. Returns the digest or target of what was written, or None if nothing was."""
+    """Put an entry in the place of a file, an empty directory or nothing.
+
+    `is_safe` is asked at the last moment. `is_intact` is then given the old file under another
+    name, and can have it put back. Returns the digest or target of what was written, or else None.
+    """
     if is_directory(entry):
         if not is_safe():
             return None
@@ -135,6 +146,11 @@ def replace(
     try:
         written = create(tree, temporary, entry, source, path)
         if not is_safe():
+            return None
+        if is_intact and exchange(tree, temporary, path):
+            if is_intact(temporary):
+                return written
+            exchange(tree, temporary, path)
             return None
         try:
             move(tree, temporary, path)

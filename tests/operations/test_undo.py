@@ -172,3 +172,11 @@ def test_a_discard_under_a_writer_makes_no_conflict(box):
             assert not [c for c in session.status()["changes"] if "conflict" in c["flags"]]
     box.shadow("discard")
     assert box.view() == snapshot(box.project)
+
+
+def test_an_undo_falls_back_on_the_projects_newer_version_of_what_was_not_kept(box):
+    box.write({f"d/{number:04}": "old" for number in range(2010)})
+    box.jail("rm -r d")
+    box.write({"d/2009": "mine"})
+    box.shadow("undo")
+    assert (box.view(), box.kinds()) == (snapshot(box.project), {})

@@ -32,6 +32,14 @@ def test_a_job_that_never_saw_a_save_reverts_nothing_whatever_else_runs(box, job
     assert box.read("file") == "mine\n-\n-\n"
 
 
+def test_that_holds_if_the_save_reaches_the_view_only_by_a_discard(box):
+    box.write({"file": "top\n"})
+    box.jail("echo staged > file")
+    with box.job(WRITE_BACK):
+        box.host("echo mine > file; shadow discard")
+    assert conflicts(box) == ["file"]
+
+
 def test_that_holds_for_a_job_of_a_lasting_shell(box):
     box.write({"file": "top\n"})
     job = '(old=$(cat file); echo; cat /tmp/go; echo "$old" jail > file) &'
