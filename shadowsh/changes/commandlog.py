@@ -39,7 +39,8 @@ def take_steps(staging: Staging) -> list[Step]:
             staging.contents.capture_within(budget, staging.upper, path, after)
             staging.transaction.keep_digests(path)
         if not known_equal(previous[path], after):
-            steps.append(Step(path, previous[path], after))
+            was_unstaged = bool(row and row.changed and known_equal(previous[path], row.base))
+            steps.append(Step(path, previous[path], after, was_unstaged=was_unstaged))
     return steps
 
 

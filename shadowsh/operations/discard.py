@@ -117,8 +117,6 @@ def discard(staging: Staging, plan: Plan, *, is_all: bool) -> tuple[Operation, s
 def finish_discard(staging: Staging, operation: Operation) -> None:
     """Carry out a discard that was interrupted. Safe to repeat."""
     _write_view(staging, operation)
-    for step in operation.steps:
-        staging.recorder.previous.pop(step.path, None)  # what was half done is no command's
     _conclude(staging, operation)
 
 

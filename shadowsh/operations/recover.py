@@ -40,6 +40,9 @@ def recover_view(staging: Staging) -> None:
     for operation in staging.history.unfinished():
         staging.recorder.record(everything=False)  # or what was half done passes for a job's
         finishers[operation.kind](staging, operation)
+        reverted = staging.history.get(operation.details.reverts or 0)
+        for step in (*operation.steps, *(reverted.steps if reverted else ())):
+            staging.recorder.previous.pop(step.path, None)  # no command did that
 
 
 def tell_what_was_changed(staging: Staging, failure: ShadowError, last_id: int) -> ShadowError:

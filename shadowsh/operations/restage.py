@@ -41,7 +41,6 @@ def write_view(staging: Staging, steps: list[Step], since: float | None = None) 
             staging.repairer.put(step.path, after, staging.contents.data, is_safe=is_safe)
     recorder.examine(paths)
     for path, after in zip(paths, afters, strict=True):
-        recorder.previous.pop(path, None)  # what a crash left half done is no command's
         staged = row.staged if (row := staging.ledger.rows.get(path)) else None
         if staged and after and is_file(after) and staged.size == after.size:
             staging.upper.identify(path, staged)  # by which a later undo finds it in the store

@@ -98,12 +98,9 @@ def _is_showing(staging: Staging, path: bytes, entry: Entry | None, now: Entry |
 
 def _was_the_projects(staging: Staging, step: Step, now: Entry | None) -> bool:
     """Whether a step made the only change to a file, so that the project's version undoes it."""
-    row = staging.ledger.rows.get(step.path)
-    is_first = row and row.changed and known_equal(step.before, row.base)
-    is_a_directory = is_directory(staging.masked_project.entry(step.path))
-    return (
-        bool(is_first) and not is_a_directory and _is_showing(staging, step.path, step.after, now)
-    )
+    if not step.was_unstaged or is_directory(staging.masked_project.entry(step.path)):
+        return False
+    return _is_showing(staging, step.path, step.after, now)
 
 
 def _resumable(staging: Staging, target: Operation) -> dict[bytes, Record]:
@@ -155,6 +152,7 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
         if trouble is lost and _was_the_projects(staging, step, now):
             host = staging.masked_project.entry(path)
             wanted, trouble = staging.contents.capture(staging.masked_project, path, host), None
+            is_conflict = True  # should this be undone in turn
         if path in passed:  # an index is then compared with its commit, for want of a base
             is_conflict = passed[path] is Part.INDEX and not _is_showing(
                 staging, path, step.after, now

@@ -30,6 +30,7 @@ class Step(msgspec.Struct, array_like=True, gc=False):
     conflict: bool = False  # staging it again must bring the conflict back
     shown: Entry | None = None  # what the view had, where the project got a secret's real bytes
     original: Original | None = None  # of what an apply replaces, or a rollback brings back
+    was_unstaged: bool = False  # before this step of a command, the view had the project's file
 
     def reversed(self) -> "Step":
         return Step(self.path, self.after, self.before, self.conflict, original=self.original)

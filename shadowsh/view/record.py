@@ -172,6 +172,8 @@ class Recorder:
                 below = self._host.tree.descendants(path)
                 batch.hidden.update(each for each in below if each not in self._hidden)
         shown, was_changed = row.staged, row.changed
+        # A clean copy that has not been read is known better by the file that it is a copy of.
+        earlier = shown if was_changed or (shown and shown.content) else row.base
         row.staged, row.covers = staged, covers or (row.covers and upper is None)
         if batch.events is not None and not is_untouched(shown, staged):
             row.base_unknown = row.base_unknown or self.recent_edits.may_revert(path, staged)
@@ -182,7 +184,7 @@ class Recorder:
             self._upper.identify(path, staged)  # to notice a second write within one clock tick
         is_jails = batch.events is not None and (row.changed or was_changed)
         if is_jails and not known_equal(shown, staged):
-            self.previous.setdefault(path, shown)
+            self.previous.setdefault(path, earlier)
         self.written.add(path)
         if row.changed and not was_changed and is_file(row.base):
             batch.new_bases.append((path, row))

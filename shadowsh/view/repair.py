@@ -68,6 +68,9 @@ class Repairer:
                 self._transaction.put(path, Row(passed_through[path], passed_through[path]))
                 done[path] = upper
         self._recorder.examine(done)
+        for path in self._ledger.changed.intersection(done):
+            if is_file(done[path]):  # a job has written it already, which belongs in the log
+                self._recorder.previous.setdefault(path, done[path])
 
     def _keeps_time(self, path: bytes, host: Entry | None) -> bool:
         """Whether a file in a copy gets the host's time, which git's index has, as in an overlay.
