@@ -58,6 +58,7 @@ class Writers(RuleBasedStateMachine):
         self.numbers = itertools.count()
         self.in_project, self.in_view, self.somewhere = set(), set(), set()
         self.host_wrote = set()  # paths
+        self.has_raced = False  # then a version may have changed before it could be kept
         self.readers = []  # jobs that will write back what they have read
 
     def teardown(self):
@@ -92,7 +93,7 @@ class Writers(RuleBasedStateMachine):
             result = getattr(self.session, name)(*arguments, **options)
         except ShadowError as error:
             assert error.exit_code == 3, error
-            assert "too much to keep" not in error.message
+            assert self.has_raced or "too much to keep" not in error.message
             result = None
         TALLY[name, "done" if result else "refused or empty"] += 1
         if name in ("discard", "undo") or options.get("force"):
@@ -148,6 +149,7 @@ class Writers(RuleBasedStateMachine):
 
     @rule(host=appenders, jail=appenders, verb=st.sampled_from(["apply", "status", "rollback"]))
     def race(self, host, jail, verb):
+        self.has_raced |= bool(jail)
         self.host_wrote |= {host[0]} if host else set()
         with ExitStack() as stack:
             writers = []
