@@ -148,11 +148,13 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
             continue
         # The list to report the path in, if it cannot be put back.
         trouble = None if _is_available(staging, path, wanted) else lost
-        is_conflict = step.conflict
+        # Should this undo be undone in turn, a conflict must come back with the version.
+        row = staging.ledger.rows.get(path)
+        is_conflict = step.conflict or bool(row and row.base_unknown)
         if trouble is lost and _was_the_projects(staging, step, now):
             host = staging.masked_project.entry(path)
             wanted, trouble = staging.contents.capture(staging.masked_project, path, host), None
-            is_conflict = True  # should this be undone in turn
+            is_conflict = True
         if path in passed:  # an index is then compared with its commit, for want of a base
             is_conflict = passed[path] is Part.INDEX and not _is_showing(
                 staging, path, step.after, now

@@ -40,6 +40,16 @@ def test_that_holds_if_the_save_reaches_the_view_only_by_a_discard(box):
     assert conflicts(box) == ["file"]
 
 
+def test_that_holds_after_an_undo_and_its_undo(box):
+    box.write({"file": "top\n"})
+    with box.job(WRITE_BACK):
+        box.host("echo mine > file; shadow status")
+    box.shadow("undo")
+    assert box.kinds() == {}
+    box.shadow("undo", str(box.log()[-1]["id"]))
+    assert conflicts(box) == ["file"]
+
+
 def test_that_holds_for_a_job_of_a_lasting_shell(box):
     box.write({"file": "top\n"})
     job = '(old=$(cat file); echo; cat /tmp/go; echo "$old" jail > file) &'
