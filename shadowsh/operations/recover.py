@@ -1,6 +1,7 @@
 """Settling an apply, a rollback, a discard or an undo that was interrupted."""
 
 import sqlite3
+from collections.abc import Callable
 from contextlib import suppress
 
 from shadowsh.errors import ShadowError
@@ -8,7 +9,7 @@ from shadowsh.operations import journal
 from shadowsh.operations.discard import finish_discard
 from shadowsh.operations.rollback import finish_rollback, record_rollback
 from shadowsh.operations.undo import finish_undo
-from shadowsh.store.history import State
+from shadowsh.store.history import Operation, State
 from shadowsh.view.staging import Staging
 
 _OUTCOMES = {
@@ -36,7 +37,11 @@ def recover_project(staging: Staging) -> None:
 
 def recover_view(staging: Staging) -> None:
     """Finish each operation that had yet to write the view. Call `recover_project` first."""
-    finishers = {"undo": finish_undo, "discard": finish_discard, "rollback": finish_rollback}
+    finishers: dict[str, Callable[[Staging, Operation], None]] = {
+        "undo": finish_undo,
+        "discard": finish_discard,
+        "rollback": finish_rollback,
+    }
     for operation in staging.history.unfinished():
         staging.recorder.record(everything=False)  # or what was half done passes for a job's
         finishers[operation.kind](staging, operation)

@@ -176,7 +176,7 @@ def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Opera
     operation = journal.write_project(
         staging, "rollback", rollback.steps, details, commit, progress
     )
-    finish_rollback(staging, operation)
+    finish_rollback(staging, operation, is_recovery=False)
     return operation
 
 
@@ -241,7 +241,7 @@ def record_rollback(staging: Staging, transaction: Transaction, operation: Opera
     transaction.set_state(operation.id, State.RESTAGING)
 
 
-def finish_rollback(staging: Staging, operation: Operation) -> None:
+def finish_rollback(staging: Staging, operation: Operation, *, is_recovery: bool = True) -> None:
     """Stage what the view was only passing through from the project. Safe to repeat."""
     release_originals(staging, (step.reversed() for step in operation.steps))
     passed = set(staging.ledger.fact("to_restage").split(b"\0"))
@@ -252,11 +252,9 @@ def finish_rollback(staging: Staging, operation: Operation) -> None:
         for s in operation.steps
         if s.path in passed
     ]
-    # What a job has written there meanwhile stays. The applied version is still in the log.
-    rows = staging.ledger.rows
-    steps = [
-        s for s in steps if not (s.path in staging.ledger.changed and is_file(rows[s.path].staged))
-    ]
+    if not is_recovery:  # what a job has just written stays; the applied version is in the log
+        rows, changed = staging.ledger.rows, staging.ledger.changed
+        steps = [s for s in steps if not (s.path in changed and is_file(rows[s.path].staged))]
     applied = staging.history.get(operation.details.reverts or 0)
     steps += _reverted_by_person(staging, applied, {step.path for step in operation.steps})
     write_view(staging, sorted(steps, key=lambda step: tree_order(step.path)))

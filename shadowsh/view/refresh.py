@@ -18,7 +18,7 @@ from shadowsh.view import write
 from shadowsh.view.backends.base import Backend
 from shadowsh.view.backends.overlay import INODE_BITS
 from shadowsh.view.databases import Databases, logs_of
-from shadowsh.view.gitplaces import GitPlaces
+from shadowsh.view.gitplaces import GitPlaces, may_be_gits
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.rebase import Rebaser
 from shadowsh.view.record import Recorder
@@ -240,6 +240,8 @@ class Refresher:
             return not _passes_through(view, host)
         if is_untouched(row.base, host) and not row.base_unknown:
             return False
+        if row.changed and path.endswith(b".lock") and may_be_gits(path):
+            return False  # the host's lock is another one, however alike they are
         if equal(path, (self._host, host), (self._upper, row.staged)):
             self._transaction.mark_clean(path, host, row.staged)
             return False

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from shadowsh.linux.tree import all_above, ancestors
+from shadowsh.linux.tree import all_above, ancestors, join, split
 from shadowsh.store.entry import CLOCK_TICK_NS, Entry, is_directory, is_file, is_untouched
 from shadowsh.store.files import Files
 from shadowsh.store.ledger import Row
@@ -216,12 +216,30 @@ class Repairer:
             return bool(old and now and old.is_renamed_as(now)) and not (is_written and can_rewrite)
 
         for _ in range(2):  # a process may open the file just as it is replaced
+            is_own = is_file(self._upper.entry(path))
             if can_rewrite and (in_place or self._upper.is_open_for_writing(path)):
+                # Opening the project's file copies it up, which would pass for the jail's write.
+                if not (is_own or may_write()):
+                    return None
                 try:
-                    return write.rewrite(view, path, entry, source, may_write)
+                    return write.rewrite(
+                        view, path, entry, source, may_write if is_own else lambda: True
+                    )
                 except OSError:  # it is being executed, say; then replace it
                     can_rewrite = False
-            check = is_intact if is_file(self._upper.entry(path)) else None
-            if (written := write.replace(view, path, entry, source, is_free, check)) is not None:
+            try:
+                written = write.replace(
+                    view, path, entry, source, is_free, is_intact if is_own else None
+                )
+            except OSError:
+                self._remove_temporary_files(split(path)[0])
+                raise
+            if written is not None:
                 return written
         return None
+
+    def _remove_temporary_files(self, directory: bytes) -> None:
+        with suppress(OSError):  # then the next start removes them
+            for name in self._upper.tree.names(directory):
+                if name.startswith(write.TEMPORARY_PREFIX):
+                    self._view.tree.remove(join(directory, name))

@@ -180,5 +180,5 @@ def test_an_undo_falls_back_on_the_projects_newer_version_of_what_was_not_kept(b
     box.write({"d/2009": "mine"})
     box.shadow("undo")
     assert (box.view(), box.kinds()) == (snapshot(box.project), {})
-    box.shadow("undo", str(box.log()[-1]["id"]))
+    box.shadow("undo", "2")
     assert "conflict" in box.changes()["d/2009"]["flags"]
