@@ -258,6 +258,22 @@ def finish_rollback(staging: Staging, operation: Operation, *, is_recovery: bool
     applied = staging.history.get(operation.details.reverts or 0)
     steps += _reverted_by_person(staging, applied, {step.path for step in operation.steps})
     write_view(staging, sorted(steps, key=lambda step: tree_order(step.path)))
+    if is_recovery:
+        _trust_bases(staging, steps)
     sync_view(staging, [*{step.path for step in (*steps, *operation.steps)}], operation.details)
     with staging.durably() as transaction:
         transaction.set_state(operation.id, State.DONE)
+
+
+def _trust_bases(staging: Staging, steps: list[Step]) -> None:
+    """Take back the conflicts that arose when, after a crash, our writes looked like edits."""
+    host = staging.project
+    for step in steps:
+        row = staging.ledger.rows.get(step.path)
+        is_doubted = row and row.base_unknown and not step.conflict
+        if (
+            row
+            and is_doubted
+            and equal(step.path, (host, step.before), (host, host.entry(step.path)))
+        ):
+            staging.transaction.mark_staged(step.path, row.base, row.staged)

@@ -132,7 +132,8 @@ def test_an_operation_is_wholly_done_or_wholly_not(tmp_path, backend, name, cut)
             fuse.unlink(missing_ok=True)
 
             found = state(box)
-            assert found == after if is_done else found in (before, after), step
+            if is_done or found != before:
+                assert found == after, step
             if found != before:
                 assert commands_with_changes(box) == [WORK]
                 last = max(entry["id"] for entry in box.log() if entry["changes"])

@@ -175,10 +175,10 @@ def test_a_discard_under_a_writer_makes_no_conflict(box):
 
 
 def test_an_undo_falls_back_on_the_projects_newer_version_of_what_was_not_kept(box):
-    box.write({f"d/{number:04}": "old" for number in range(2010)})
-    box.jail("rm -r d")
-    box.write({"d/2009": "mine"})
+    box.host("truncate -s 65M large")
+    box.jail("rm large")
+    box.write({"large": "mine"})
     box.shadow("undo")
     assert (box.view(), box.kinds()) == (snapshot(box.project), {})
     box.shadow("undo", "2")
-    assert "conflict" in box.changes()["d/2009"]["flags"]
+    assert "conflict" in box.changes()["large"]["flags"]
