@@ -90,8 +90,9 @@ def make_directory(tree: Tree, path: bytes, entry: Entry) -> None:
     """Make a directory, or give the one that is there the entry's mode."""
     status = tree.status(path)
     if status is None or not stat.S_ISDIR(status.st_mode):
-        tree.remove(path)
         with tree.parent(path) as (directory, name):
+            if status:  # never with rmdir: a job may have just made the directory, to write in it
+                os.unlink(name, dir_fd=directory)
             os.mkdir(name, entry.permissions, dir_fd=directory)
     tree.set_mode(path, entry.permissions)
 

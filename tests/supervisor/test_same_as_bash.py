@@ -121,7 +121,7 @@ with tempfile.TemporaryDirectory(dir="/tmp") as directory:
     print(server.accept()[0].recv(9))
 master, slave = os.openpty()
 os.write(slave, b"pty\\n")
-print(os.read(master, 9), os.isatty(slave))
+print(open(master, "rb", closefd=False).readline(), os.isatty(slave))
 """
 
 

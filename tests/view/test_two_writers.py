@@ -2,9 +2,13 @@
 
 import os
 import subprocess
+from contextlib import suppress
 
 import pytest
 
+from shadowsh.linux.tree import Tree
+from shadowsh.store.entry import Entry
+from shadowsh.view.write import make_directory
 from support import snapshot
 
 WRITE_BACK = 'old=$(cat file); echo; read; echo "$old" jail > file'
@@ -132,10 +136,27 @@ def test_a_file_in_a_directory_that_the_person_has_just_made_is_an_addition(box)
 
 def test_when_both_make_one_directory_it_has_the_files_of_both(box):
     loop = "for n in $(seq 150); do mkdir -p d$n; echo $0 > d$n/$0; sleep .002; done"
-    with box.job(f"echo; bash -c '{loop}' jail"):
+    with box.job(f"echo; bash -c '{loop}' jail") as job:
         box.execute("bash", "-c", loop, "host")
+        assert job.communicate() == ("", "")
     assert box.kinds() == {f"d{number}/jail": "added" for number in range(1, 151)}
     assert box.view().keys() >= snapshot(box.project).keys()
+
+
+def test_a_repair_keeps_a_directory_that_a_job_makes_at_the_same_moment(tmp_path):
+    class Overtaken(Tree):
+        def status(self, path):
+            found = super().status(path)
+            (tmp_path / "d").mkdir()
+            self.jobs = os.open(tmp_path / "d", os.O_PATH)
+            return found
+
+    with Overtaken(str(tmp_path)) as tree:
+        with suppress(FileExistsError):  # the next refresh tries again
+            make_directory(tree, b"d", Entry.of(tmp_path.stat()))
+        os.mknod("file", dir_fd=tree.jobs)
+        os.close(tree.jobs)
+    assert (tmp_path / "d/file").exists()
 
 
 def test_a_rollback_leaves_a_directory_whole_that_a_job_is_in(box):
