@@ -163,6 +163,7 @@ class Sandbox:
         self.state = self.home / ".local/state/shadowsh"
         self.scripts = SCRIPTS
         self.prefix = []  # of every command
+        self.elsewhere = None
         self.env = {
             "HOME": str(self.home),
             "PATH": ":".join(
@@ -182,7 +183,16 @@ class Sandbox:
                 stop(str(manifest.parent))
         for log in self.root.glob("home/.local/state/shadowsh/sessions/*/*/supervisor.log"):
             assert "Traceback" not in (text := log.read_text()), text
-        remove_tree(self.root)
+        for directory in filter(None, (self.root, self.elsewhere)):
+            remove_tree(directory)
+
+    def add_root_elsewhere(self):
+        """Stage a new directory on another file system, and return it."""
+        self.elsewhere = Path(tempfile.mkdtemp(dir="/dev/shm"))
+        self.elsewhere.chmod(0o755)
+        assert self.elsewhere.stat().st_dev != self.project.stat().st_dev
+        self.shadow("run", "-q", "--also", self.elsewhere, "--", "true")
+        return self.elsewhere
 
     def _options(self, options):
         if "input" not in options:
@@ -295,9 +305,10 @@ class Sandbox:
     def apply(self, *arguments, **options):
         return self.shadow("apply", "--yes", *(arguments or ["--all"]), **options)
 
-    def view(self):
-        """A snapshot of the project as the jail sees it."""
-        script = f"import os, stat\n{inspect.getsource(snapshot)}\nprint(ascii(snapshot('.')))"
+    def view(self, directory="."):
+        """A snapshot of the project, or of another directory, as the jail sees it."""
+        script = f"import os, stat\n{inspect.getsource(snapshot)}\n"
+        script += f"print(ascii(snapshot({str(directory)!r})))"
         shown = self.execute(self.scripts / "shadowsh", "-c", '"$0" -Ic "$1"', PYTHON, script)
         return ast.literal_eval(shown.stdout)
 

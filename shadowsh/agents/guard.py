@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 
 from shadowsh.errors import ShadowError
-from shadowsh.linux.tree import ROOT, all_above, ancestors
+from shadowsh.linux.tree import ROOT, all_above, ancestors, has_graft_name, join, top_of
 from shadowsh.secrets.filenames import Kind
 from shadowsh.store.entry import is_directory, is_file
 from shadowsh.text.quoting import quote
@@ -23,9 +23,9 @@ class Guard:
     """
 
     def __init__(self, names: Iterable[str], paths: Iterable[str]) -> None:
-        encoded = {os.fsencode(name) for name in names}
+        self._names = encoded = {os.fsencode(name) for name in names}
         self._paths = encoded | {os.fsencode(path) for path in paths} - {ROOT}
-        choices = b"|".join(map(re.escape, encoded or [b"\0"]))
+        choices = b"|".join(map(re.escape, encoded or [b"//"]))
         self._anywhere = re.compile(rb"(?:^|/)(?:%b)(?=/|\Z)" % choices)
 
     def widen(self, staging: Staging) -> None:
@@ -33,7 +33,10 @@ class Guard:
 
         Call it only once, since it looks at every staged change.
         """
-        matches = ((path, self._anywhere.search(path)) for path in staging.ledger.changed)
+        added = {root.name for root in staging.roots.added if root.kind == "also"}
+        self._paths.update(join(top, name) for top in added for name in self._names)
+        seen = (p for p in staging.ledger.changed if not has_graft_name(p) or top_of(p) in added)
+        matches = ((path, self._anywhere.search(path)) for path in seen)
         self._paths.update(path[: match.end()] for path, match in matches if match)
 
     def masked(self, staging: Staging) -> list[bytes]:

@@ -67,4 +67,5 @@ class AsyncSession:
     undo = _awaitable(Session.undo)
     log = _awaitable(Session.log)
     allow = _awaitable(Session.allow)
+    roots = _awaitable(Session.roots)
     stop = _awaitable(Session.stop)

@@ -18,6 +18,7 @@ from shadowsh.client.landing import apply_request, branch_request, land, roll_ba
 from shadowsh.client.locate import locate, path_in_project
 from shadowsh.client.running import try_connect
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError, not_live
+from shadowsh.places import expand_home
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Push
 from shadowsh.terminal import outcome
@@ -65,7 +66,7 @@ class Session:
         if paths is None:
             return None
         named = [paths] if isinstance(paths, str | os.PathLike) else paths
-        return [path_in_project(self.project, os.fspath(path), self.project) for path in named]
+        return [path_in_project(self.location, os.fspath(path), self.project) for path in named]
 
     def status(self) -> dict[str, Any]:
         """The backend, the changes, the commits and the staged pushes."""
@@ -171,6 +172,14 @@ class Session:
         if hosts:
             raise not_live()
         return []
+
+    def roots(self, *, remove: Paths = None) -> list[str]:
+        """The directories that `also` has added, after those in `remove` are taken off."""
+        named = [remove] if isinstance(remove, str | os.PathLike) else remove or ()
+        real = [
+            os.path.realpath(os.path.join(self.project, expand_home(os.fspath(p)))) for p in named
+        ]
+        return ask(self.location, verbs.Roots(real)).directories
 
     def stop(self) -> bool:
         """End its processes, and keep its changes. Returns whether it was running."""

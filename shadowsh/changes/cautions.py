@@ -5,10 +5,12 @@ import os
 import re
 import stat
 
+from shadowsh.linux.tree import top_of
 from shadowsh.places import is_within
 from shadowsh.secrets.filenames import is_installed
 from shadowsh.secrets.redaction import MARK
 from shadowsh.store.entry import Entry
+from shadowsh.store.roots import Roots
 
 HOLDS_A_PLACEHOLDER = f"holds {MARK.decode()} in the place of a secret"
 
@@ -30,21 +32,21 @@ def _configures_ci(path: bytes) -> bool:
     return may_match and bool(_CI.search(path)) and not is_installed(path)
 
 
-def _points_outward(project: str, link: bytes, target: bytes) -> bool:
-    """Whether a symlink may lead out of the project.
+def _points_outward(roots: Roots, link: bytes, target: bytes) -> bool:
+    """Whether a symlink may lead out of its root.
 
     It is judged by its text alone, since what lies on the way may be only staged.
     """
     parts = itertools.dropwhile(lambda part: part in (b"", b".", b".."), target.split(b"/"))
     if b".." in parts:  # it may go back from where another link has led
         return True
-    start = os.path.dirname(os.path.join(project, os.fsdecode(link)))
-    return not is_within(os.path.normpath(os.path.join(start, os.fsdecode(target))), project)
+    start, top = os.path.dirname(roots.real(link)), roots.real(top_of(link))
+    return not is_within(os.path.normpath(os.path.join(start, os.fsdecode(target))), top)
 
 
-def caution_for(project: str, path: bytes, staged: Entry | None) -> str:
+def caution_for(roots: Roots, path: bytes, staged: Entry | None) -> str:
     """The warning to show beside a change. Empty if there is none."""
-    if staged and stat.S_ISLNK(staged.mode) and _points_outward(project, path, staged.content):
+    if staged and stat.S_ISLNK(staged.mode) and _points_outward(roots, path, staged.content):
         return "points outside the project"
     if _configures_ci(path) and not (staged and stat.S_ISDIR(staged.mode)):
         return "configures CI"

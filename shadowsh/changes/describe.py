@@ -97,7 +97,7 @@ def _describe(staging: Staging, change: StagedChange, rules: IgnoreRules) -> Cha
         item["reason"] = change.sensitive
     elif change.has_placeholder:
         item["caution"], item["placeholder"] = HOLDS_A_PLACEHOLDER, True
-    elif caution := caution_for(staging.roots.project, path, staged):
+    elif caution := caution_for(staging.roots, path, staged):
         item["caution"] = caution
     if change.use:
         item["in_use"] = change.use

@@ -6,7 +6,7 @@ from shadowsh.changes.renames import find_renames
 from shadowsh.changes.risk import RiskAssessor
 from shadowsh.errors import ShadowError
 from shadowsh.git.picture import Picture, take_picture
-from shadowsh.linux.tree import ancestors, tree_order
+from shadowsh.linux.tree import above_in_root, ancestors, tree_order
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.files import equal
 from shadowsh.store.ledger import Row
@@ -135,7 +135,11 @@ def _with_directory_rules(staging: Staging, changes: list[StagedChange]) -> list
 def select(changes: list[StagedChange], paths: list[bytes], staging: Staging) -> list[StagedChange]:
     """The changes at or below `paths`. A path that exists nowhere is most likely a typo."""
     wanted = set(paths)
-    chosen = [c for c in changes if c.path in wanted or not wanted.isdisjoint(ancestors(c.path))]
+    chosen = [
+        change
+        for change in changes
+        if not wanted.isdisjoint((change.path, *above_in_root(change.path)))
+    ]
     unmatched = wanted.difference(*({c.path, *ancestors(c.path)} for c in chosen))
     if unknown := sorted(path for path in unmatched if staging.view.entry(path) is None):
         raise ShadowError(f"no such path: {name_some(unknown)}", "shadow status")

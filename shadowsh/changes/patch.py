@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shadowsh.changes.change import StagedChange
-from shadowsh.linux.tree import GRAFT, closing, join, split
+from shadowsh.linux.tree import GRAFT, closing, has_graft_name, join, split
 from shadowsh.protocol.shapes import FileStatistics
 from shadowsh.store.entry import Entry, is_directory, is_file
 from shadowsh.store.files import Files
@@ -237,12 +237,17 @@ def _sides(
     )
 
 
+def _spelled(staging: Staging, path: bytes) -> bytes:
+    return os.fsencode(staging.roots.spelled(path)) if has_graft_name(path) else path
+
+
 def _change_patch(staging: Staging, change: StagedChange, form: _Format) -> Iterator[bytes]:
     old, old_data, new, new_data = _sides(staging, change)
+    path = _spelled(staging, change.path)
     if old and new and old.type != new.type:
-        yield from _file_patch(change.path, old, old_data, None, b"", form)
+        yield from _file_patch(path, old, old_data, None, b"", form)
         old, old_data = None, b""
-    yield from _file_patch(change.path, old, old_data, new, new_data, form)
+    yield from _file_patch(path, old, old_data, new, new_data, form)
 
 
 def _as_comments(staging: Staging, change: StagedChange, form: _Format) -> Iterator[bytes]:
@@ -275,17 +280,19 @@ def patch(
         if change.path not in renames:
             yield from _change_patch(staging, change, form)
         elif change.staged:
-            yield from _rename_patch(renames[change.path], change.path)
+            yield from _rename_patch(
+                *(_spelled(staging, p) for p in (renames[change.path], change.path))
+            )
 
 
 def statistics(staging: Staging, changes: list[StagedChange]) -> Iterator[FileStatistics]:
     """For each file of the patch, its lines added and removed, or its sizes if it is binary."""
-    renames = _renames(changes)
+    renames, spelled = _renames(changes), staging.roots.spelled
     for change in filter(_is_in_patch, changes):
-        item: FileStatistics = {"path": os.fsdecode(change.path), "added": 0, "removed": 0}
+        item: FileStatistics = {"path": spelled(change.path), "added": 0, "removed": 0}
         if change.path in renames:
             if change.staged:
-                yield item | {"path": f"{os.fsdecode(renames[change.path])} => {item['path']}"}
+                yield item | {"path": f"{spelled(renames[change.path])} => {item['path']}"}
             continue
         old, old_data, new, new_data = _sides(staging, change)
         before, after = _text_of(old, old_data, decodes=True), _text_of(new, new_data, decodes=True)

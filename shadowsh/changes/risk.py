@@ -9,8 +9,10 @@ from shadowsh import places
 from shadowsh.git.risk import TRACKS_A_SECRET, GitRisks, Written
 from shadowsh.guards.autorun import IS_IN_HOME
 from shadowsh.guards.guarded import Reach
+from shadowsh.guards.inhome import reason_in_home
 from shadowsh.guards.names import holds_settings, reason_by_name
-from shadowsh.linux.tree import GRAFT, is_under, split
+from shadowsh.linux.tree import GRAFT, has_graft_name, is_under, split
+from shadowsh.places import is_within
 from shadowsh.secrets.filenames import Kind
 from shadowsh.secrets.files import LARGEST
 from shadowsh.secrets.redaction import MARK
@@ -77,7 +79,10 @@ class RiskAssessor:
             return "tells git where its repository is"
         if is_link and holds_settings(path):
             return "is a link in the place of a directory of settings"
-        if self._home_is_project and path.startswith(b".") and not is_under(path, GRAFT):
+        roots = self._staging.roots
+        if has_graft_name(path) and is_within(real := roots.real(path), self._home):
+            return reason_in_home(real[len(self._home) + 1 :])
+        if roots.project == self._home and path.startswith(b".") and not is_under(path, GRAFT):
             return IS_IN_HOME
         return ""
 
@@ -104,5 +109,5 @@ class RiskAssessor:
         return {len(mask.redacted.text) for mask in masks if mask.kind is not Kind.GIT}
 
     @cached_property
-    def _home_is_project(self) -> bool:
-        return self._staging.roots.project == os.path.realpath(places.home())
+    def _home(self) -> str:
+        return os.path.realpath(places.home())

@@ -22,6 +22,4 @@ def print_json(location: Location | None, **fields: Any) -> None:
 
 def paths_of(location: Location, options: Namespace) -> list[str] | None:
     """None for all."""
-    return [
-        path_in_project(location.project, path, current_directory()) for path in options.paths
-    ] or None
+    return [path_in_project(location, path, current_directory()) for path in options.paths] or None

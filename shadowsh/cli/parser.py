@@ -146,6 +146,9 @@ def build_parser() -> Parser:
     add = verb("allow", "let the live session reach a host").add_argument
     add("hosts", nargs="+", metavar="HOST", help="as for --allow-host")
 
+    add = verb("roots", "list the directories that --also has added", json=True).add_argument
+    add("--remove", metavar="DIR", action="append", default=[], help="stop staging it; repeatable")
+
     add = verb("env", "print the exports that give an agent the jail as its shell").add_argument
     add("agent", nargs="?", metavar="AGENT", help="its profile, for the variables that it needs")
 

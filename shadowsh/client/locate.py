@@ -127,12 +127,13 @@ def locate(
     return location
 
 
-def path_in_project(project: str, path: str, cwd: str) -> str:
+def path_in_project(location: Location, path: str, cwd: str) -> str:
     """Turn a path that the person gave into one relative to the project.
 
     Links are followed only until the path enters the project. The rest is taken as it is spelled,
     since it may exist only in the view, or be a link itself.
     """
+    project = location.project
     path = places.expand_home(path) if path.startswith("~/") else path
     start = cwd if places.is_within(cwd, project) else project
     for base in (start, cwd):
@@ -141,8 +142,10 @@ def path_in_project(project: str, path: str, cwd: str) -> str:
             real = os.path.realpath("/".join(parts[:count]))
             if path and places.is_within(real, project):
                 return os.path.relpath(os.path.join(real, *parts[count:]), project)
-    if ".git" in os.path.normpath(path).split("/") and os.path.exists(path):
-        return os.path.relpath(os.path.realpath(path), project)  # a worktree's git directory
-    raise ShadowError(
-        f"{quote(path) or 'an empty path'} is not in the project, {quote(project)}", "shadow status"
-    )
+    if not (path and location.exists()):
+        named = quote(path) or "an empty path"
+        raise ShadowError(f"{named} is not in the project, {quote(project)}", "shadow status")
+    # It may lie in another root, which the supervisor knows.
+    whole = os.path.normpath(os.path.join(start, path))
+    directory, name = (whole, "") if path.endswith("/") else os.path.split(whole)
+    return os.path.relpath(os.path.join(os.path.realpath(directory), name), project)

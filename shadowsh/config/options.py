@@ -86,6 +86,9 @@ class Options:
         (), "show a hidden or masked path, read-only", flag="PATH", check=checks.text, widens=True,
         is_path=True,
     )  # fmt: skip
+    also: tuple[str, ...] = _row(
+        (), "stage that directory too, from now on", flag="DIR", check=checks.text, is_path=True
+    )
     mask: tuple[str, ...] = _row((), "more files to mask", check=checks.pattern, tightens=_always)
     unmask: tuple[str, ...] = _row(
         (), "variables of a masked .env that keep their values", check=checks.variable_pattern

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from shadowsh.linux.tree import GRAFT, ROOT, is_under, join, split
+from shadowsh.linux.tree import ROOT, join, split, top_of
 from shadowsh.store.entry import Entry, is_directory
 from shadowsh.view.checkignore import Question
-from shadowsh.view.gitplaces import inner_path
+from shadowsh.view.gitplaces import inner_path, is_in_usual_git_directory
 from shadowsh.view.staging import Staging
 
 
@@ -16,7 +16,7 @@ class IgnoreRules:
     def __init__(self, staging: Staging) -> None:
         self._checkers, self._project = staging.ignore_checkers, staging.project
         self._checkers.begin_pass(staging.refreshes)
-        self._tops = {ROOT: ROOT}
+        self._tops = {ROOT: ROOT} | {root.name: root.name for root in staging.roots.added}
         self._matches: dict[Question, bool] = {}
 
     def _top_of(self, directory: bytes) -> bytes:
@@ -35,7 +35,11 @@ class IgnoreRules:
         asked: dict[bytes, list[Question]] = defaultdict(list)
         for path, entry in entries:
             question = path, is_directory(entry)
-            if path == ROOT or is_under(path, GRAFT) or b"/.git/" in b"/%b/" % path:
+            if (
+                path == (top := top_of(path))
+                or top not in self._tops
+                or is_in_usual_git_directory(path + b"/")
+            ):
                 self._matches[question] = False
             elif question not in self._matches:
                 asked[self._top_of(split(path)[0])].append(question)

@@ -17,6 +17,7 @@ from shadowsh.jail.mounttable import MountTable, Storage
 from shadowsh.places import is_within, package_directory
 
 _DIRECTORY = "/run/shadowsh/push"
+ROOTS_FILE = f"{_DIRECTORY}/roots"  # where a push can be staged, with a NUL after each
 _BASH = "/bin/bash"
 _USUAL_PATH = ("/usr/bin", "/bin", "/usr/local/bin")
 _EXEC_PATHS = ("lib/git-core", "libexec/git-core", "libexec/git")
@@ -98,7 +99,7 @@ def with_staged_pushes(table: MountTable, storage: Storage, path: str) -> MountT
         return table
     views = (os.fsencode(storage.view), os.fsencode(storage.linked_view))
     roots = b"".join(each.target + b"\0" for each in table.mounts if each.source in views)
-    files = dict(_scripts()) | {f"{_DIRECTORY}/roots": roots}
+    files = dict(_scripts()) | {ROOTS_FILE: roots}
     links, mounts = {}, []
     for number, (program, prefix) in enumerate(dict(_candidates(path)).items()):
         transport = _TRANSPORTS.get(os.path.basename(program))

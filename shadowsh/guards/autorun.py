@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from shadowsh import places
 from shadowsh.guards import names
-from shadowsh.guards.tracing import Findings, Tracer
+from shadowsh.guards.tracing import Findings, Tops, Tracer
 from shadowsh.hostgit import ask_git
 from shadowsh.linux.survey import Survey
 
@@ -59,10 +59,10 @@ def _guard_start_up(tracer: Tracer, paths: Iterable[str]) -> None:
             tracer.guard(path, names.STARTS_A_SHELL, is_run=True)
 
 
-def start_up_files(survey: Survey, project: str) -> Findings:
+def start_up_files(survey: Survey, tops: Tops) -> Findings:
     """Trace the start-up files of shells and agents, and shadowsh's own config and install."""
     home = places.home()
-    tracer = Tracer(survey, project, os.path.realpath(home))
+    tracer = Tracer(survey, tops, os.path.realpath(home))
     _guard_start_up(tracer, (f"{home}/{name}" for name in _START_UP_FILES))
     # Those files may have set the variables that say where the others are.
     configs = [*_config_homes(), *filter(None, tracer.reader.values("XDG_CONFIG_HOME"))]
@@ -93,13 +93,13 @@ def settings_in_home(survey: Survey) -> list[str]:
     return [entry.path for entry in entries if not _NO_SETTINGS.fullmatch(entry.name)]
 
 
-def linked_settings(survey: Survey, project: str, path: str) -> Findings:
+def linked_settings(survey: Survey, tops: Tops, path: str) -> Findings:
     """What one of `settings_in_home` leads to, as a dotfile manager links it."""
-    tracer = Tracer(survey, project, os.path.realpath(places.home()))
+    tracer = Tracer(survey, tops, os.path.realpath(places.home()))
     real = tracer.resolve(path, IS_IN_HOME)
     below = survey.walk(real, 2, 300, lambda name: bool(_NO_SETTINGS.fullmatch(name)))
     for each in (path, *(entry.path for entry in below if entry.is_symlink())):
-        if tracer.is_in_project(tracer.resolve(each, IS_IN_HOME)):
+        if tracer.is_staged(target := tracer.resolve(each, IS_IN_HOME)) and target != each:
             tracer.guard(each, IS_IN_HOME)
     return tracer.found
 
@@ -127,17 +127,17 @@ def _git_settings(project: str, top: str) -> list[tuple[str, ...]]:
     ]
 
 
-def repository(survey: Survey, project: str, directory: str) -> Findings:
+def repository(survey: Survey, tops: Tops, directory: str) -> Findings:
     """The hooks and the config of the repository around a directory, if there is one."""
     options = ("--path-format=absolute", "--git-common-dir", "--show-toplevel")
-    said = os.fsdecode(ask_git(project, "-C", directory, "rev-parse", *options)).splitlines()
+    said = os.fsdecode(ask_git(tops[0], "-C", directory, "rev-parse", *options)).splitlines()
     common, top = said if len(said) == 2 else (f"{directory}/.git", directory)
-    tracer = Tracer(survey, project, top)
+    tracer = Tracer(survey, tops, top)
     usual = (f"{common}/config", f"{places.home()}/.gitconfig")
     files = {*usual, *(f"{config}/git/config" for config in _config_homes())}
     files.add(os.environ.get("GIT_CONFIG_GLOBAL") or usual[1])
     hooks = [f"{common}/hooks"]
-    for scope, origin, key, value in _git_settings(project, top):
+    for scope, origin, key, value in _git_settings(tops[0], top):
         files.add(origin)
         path = os.path.expanduser(value)
         if key == "core.hookspath" and value:

@@ -1,41 +1,56 @@
-"""The paths of the project that the host runs by itself, whatever they are called."""
+"""The paths of the roots that the host runs by itself, whatever they are called."""
 
 import fnmatch
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from shadowsh.guards import autorun, names
-from shadowsh.guards.tracing import Findings, Tracer
+from shadowsh.guards.tracing import Findings, Tops, Tracer
 from shadowsh.linux.survey import Remembered, Survey
-from shadowsh.linux.tree import all_above, ancestors, split
-from shadowsh.places import is_within
+from shadowsh.linux.tree import (
+    GRAFT,
+    ROOT,
+    all_above,
+    ancestors,
+    has_graft_name,
+    join,
+    split,
+    top_of,
+)
 from shadowsh.secrets.filenames import is_installed
 from shadowsh.store.ledger import Ledger
+from shadowsh.store.roots import Roots
+
+
+def _is_in_files(path: bytes) -> bool:
+    """Whether it lies strictly inside a root. The linked git directory has rules of its own."""
+    return top_of(path) not in (path, GRAFT)
 
 
 class Reach:
-    """The paths of the project that the host runs, each with the reason, from many findings."""
+    """The paths of the roots that the host runs, each with the reason, from many findings."""
 
-    def __init__(self, project: str, findings: Iterable[Findings]) -> None:
+    def __init__(self, roots: Roots, findings: Iterable[Findings]) -> None:
         def inside(table: dict[str, str]) -> dict[bytes, str]:
-            paths = (path for path in table if path != project and is_within(path, project))
-            return {os.fsencode(path[len(project) + 1 :]): table[path] for path in paths}
+            located = ((roots.locate(real), reason) for real, reason in table.items())
+            return {path: reason for path, reason in located if path and _is_in_files(path)}
 
         self._files: dict[bytes, str] = {}
         self._trees: dict[bytes, str] = {}
         self._patterns: dict[str, str] = {}
         self._aliases: list[tuple[bytes, bytes]] = []
-        self._project = project
+        self._roots = roots
         for found in findings:  # the first reason found for a path wins
             self._files = inside(found.files) | self._files
             self._trees = inside(found.trees) | self._trees
             self._patterns |= found.patterns
             for real, alias in found.aliases.items():
-                if is_within(real, project) and real != f"{project}/{alias}":
-                    below = f"{real}/"[len(project) + 1 :]
-                    self._aliases.append((os.fsencode(below), os.fsencode(f"{alias}/")))
+                path = roots.locate(real)
+                if path and path != os.fsencode(alias) and top_of(path) != GRAFT:
+                    self._aliases.append((join(path, b""), os.fsencode(f"{alias}/")))
         self._starts = tuple(path + b"/" for path in self._trees)
         self._above = all_above([*self._files, *self._trees])
 
@@ -46,12 +61,14 @@ class Reach:
         if path.startswith(self._starts):
             return next(self._trees[above] for above in ancestors(path) if above in self._trees)
         for start, alias in self._aliases:
-            if path.startswith(start) and (
-                named := names.reason_by_name(alias + path[len(start) :])
+            if (
+                path.startswith(start)
+                and top_of(path) == top_of(start)
+                and (named := names.reason_by_name(alias + path[len(start) :]))
             ):
                 return named
         for pattern, reason in self._patterns.items():
-            whole = f"{self._project}/{os.fsdecode(path)}"
+            whole = self._roots.real(path)
             is_as_deep = "**" in pattern or whole.count("/") == pattern.count("/")
             if is_as_deep and fnmatch.fnmatchcase(whole, pattern):
                 return reason
@@ -78,8 +95,9 @@ class GuardedPaths:
     is to be judged, and only where it has changed since the last time.
     """
 
-    def __init__(self, project: str) -> None:
-        self._project = project
+    def __init__(self, roots: Roots) -> None:
+        self._roots = roots
+        self._listed: set[bytes] = set()  # directories of home whose entries have been noted
         self._starting_points: set[bytes] = set()
         self._in_home = Remembered(autorun.settings_in_home)
         self._sources: dict[object, Remembered[Findings]] = {}
@@ -89,50 +107,69 @@ class GuardedPaths:
         """Note the changed paths from which tracing must start."""
         self._starting_points.update(filter(_is_starting_point, changed))
 
+    def _is_in_home(self, path: bytes) -> bool:
+        return (root := self._roots.holding(path)) is not None and root.kind == "home"
+
+    def _look_around(self, changed: set[bytes]) -> None:
+        """Note what lies beside the changes in home, which is not surveyed at the start."""
+        if not any(root.kind == "home" for root in self._roots.all):
+            return
+        for directory in set(filter(self._is_in_home, all_above(changed))) - self._listed:
+            self._listed.add(directory)
+            with suppress(OSError):  # only the jail has it
+                held = os.listdir(os.fsencode(self._roots.real(directory)))
+                self.update(join(directory, name) for name in held)
+
     def nested_repositories(self) -> list[str]:
-        """The top directory of each repository inside the project. Any thread may ask."""
+        """The top directory of each repository but the project's. Any thread may ask."""
         found = (path for path in self._starting_points.copy() if path.endswith(b"/.git"))
-        return sorted(f"{self._project}/{os.fsdecode(split(path)[0])}" for path in found)
+        return sorted(self._roots.real(split(path)[0]) for path in found)
 
     def expire(self) -> None:
         """Drop the cached answer. Call it before each operation, since home sends no events."""
         self._reach = None
 
-    def _named(self, survey: Survey, path: str) -> Findings:
-        tracer = Tracer(survey, self._project, os.path.dirname(path))
-        tracer.guard_by_name(path, os.path.relpath(path, self._project))
+    def _top_around(self, path: bytes) -> str:
+        return self._roots.real(top_of(path) if has_graft_name(path) else ROOT)
+
+    def _named(self, survey: Survey, tops: Tops, path: bytes) -> Findings:
+        real = self._roots.real(path)
+        tracer = Tracer(survey, tops, os.path.dirname(real))
+        tracer.guard_by_name(real, os.path.relpath(real, self._top_around(path)))
         return tracer.found
 
-    def _finders(self) -> Iterator[tuple[object, Callable[[Survey], Findings]]]:
-        project = self._project
-        yield "start-up", partial(autorun.start_up_files, project=project)
-        yield "repository", partial(autorun.repository, project=project, directory=project)
-        for relative in sorted(self._starting_points):
-            path = f"{project}/{os.fsdecode(relative)}"
-            if not os.path.lexists(path):
-                self._starting_points.remove(relative)
-            elif relative.endswith(b"/.git"):
-                top = os.path.dirname(path)
-                yield relative, partial(autorun.repository, project=project, directory=top)
+    def _tops(self) -> Tops:
+        return self._roots.project, *(root.directory for root in self._roots.added)
+
+    def _finders(self, tops: Tops) -> Iterator[tuple[object, Callable[[Survey], Findings]]]:
+        yield "start-up", partial(autorun.start_up_files, tops=tops)
+        yield "repository", partial(autorun.repository, tops=tops, directory=tops[0])
+        for path in sorted(self._starting_points):
+            real = self._roots.real(path)
+            if not os.path.lexists(real):
+                self._starting_points.remove(path)
+            elif path.endswith(b"/.git"):
+                yield path, partial(autorun.repository, tops=tops, directory=os.path.dirname(real))
             else:
-                yield relative, partial(self._named, path=path)
-        for path in self._in_home():
-            yield path, partial(autorun.linked_settings, project=project, path=path)
+                yield path, partial(self._named, tops=tops, path=path)
+        for setting in self._in_home():
+            yield setting, partial(autorun.linked_settings, tops=tops, path=setting)
 
     def _on_host(self) -> list[Findings]:
-        known = self._sources
-        self._sources = {key: known.get(key) or Remembered(find) for key, find in self._finders()}
+        known, tops = self._sources, self._tops()
+        finders = (((tops, key), find) for key, find in self._finders(tops))
+        self._sources = {key: known.get(key) or Remembered(find) for key, find in finders}
         return [source() for source in self._sources.values()]
 
     def _once_applied(self, ledger: Ledger, on_host: list[Findings]) -> Findings:
         """What staged links would lead to, and the hooks of staged repositories."""
-        tracer = Tracer(Survey(), self._project, self._project)
-        reach = Reach(self._project, on_host)
+        tracer = Tracer(Survey(), self._tops(), self._roots.project)
+        reach = Reach(self._roots, on_host)
         hook_directories = {each for found in on_host for each in found.hook_directories}
         for path in ledger.changed:
             if not (staged := ledger.rows[path].staged) or stat.S_ISREG(staged.mode):
                 continue
-            parent = os.path.dirname(f"{self._project}/{os.fsdecode(path)}")
+            parent = os.path.dirname(self._roots.real(path))
             if split(path)[1] == b".git":
                 for directory in hook_directories:
                     autorun.guard_hooks(tracer, os.path.join(parent, directory), parent)
@@ -149,7 +186,8 @@ class GuardedPaths:
     def reach(self, ledger: Ledger) -> Reach:
         """What the host runs now, and what it would run once the staged changes are applied."""
         if self._reach is None or self._reach[0] != ledger.generation:
+            self._look_around(ledger.changed)
             on_host = self._on_host()
             findings = [*on_host, self._once_applied(ledger, on_host)]
-            self._reach = ledger.generation, Reach(self._project, findings)
+            self._reach = ledger.generation, Reach(self._roots, findings)
         return self._reach[1]

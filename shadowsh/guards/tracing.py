@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from shadowsh.guards import names, settings
 from shadowsh.guards.scriptpaths import ScriptReader
 from shadowsh.linux.survey import Survey
-from shadowsh.places import is_within
+from shadowsh.places import is_within, within_any
+
+Tops = tuple[str, ...]  # the project, and each root that the person has added
 
 _LARGEST_SCRIPT = 256 << 10
 _MOST_FILES = 500  # that are read, from one starting point
@@ -37,25 +39,25 @@ class Tracer:
     `cwd` is where the host starts the scripts that it finds.
     """
 
-    def __init__(self, survey: Survey, project: str, cwd: str) -> None:
+    def __init__(self, survey: Survey, tops: Tops, cwd: str) -> None:
         self.survey, self.found = survey, Findings()
-        self._project, self._cwd = project, cwd
+        self._tops, self._cwd = tops, cwd
         self.reader = ScriptReader(cwd, {name: [value] for name, value in os.environ.items()})
         self._seen: set[str] = set()
 
     def resolve(self, path: str, reason: str) -> str:
         """The real path. Each link on the way is guarded, since it could be pointed elsewhere."""
-        below = self._project if is_within(path, self._project) else self._cwd
+        below = next((top for top in self._tops if is_within(path, top)), self._cwd)
         real, links = self.survey.resolve(path, below)
         self.found.files |= dict.fromkeys(links, reason)
         return real
 
-    def is_in_project(self, real: str) -> bool:
-        """Whether a path lies strictly inside the project.
+    def is_staged(self, real: str) -> bool:
+        """Whether a path lies strictly inside a root.
 
-        The project itself does not count: a person whose project is their settings knows that.
+        The root itself does not count: a person whose project is their settings knows that.
         """
-        return real != self._project and is_within(real, self._project)
+        return real not in self._tops and within_any(real, self._tops)
 
     def guard(self, path: str, reason: str, *, is_run: bool = False) -> None:
         """Guard a file or a directory, and what its links lead to.
@@ -64,9 +66,9 @@ class Tracer:
         guarded too.
         """
         real = self.resolve(path, reason)
-        if self.is_in_project(real):
+        if self.is_staged(real):
             self.found.trees.setdefault(real, reason)
-        if real in self._seen or is_within(self._project, real):
+        if real in self._seen or is_within(self._tops[0], real):
             return
         self._seen.add(real)
         for entry in self.survey.walk(real, _DEPTH, _MOST_ENTRIES):

@@ -25,7 +25,7 @@ def _relative(path: str | bytes) -> bytes:
     return os.fsencode(path).strip(b"/") or ROOT
 
 
-def _make_point(tree: Tree, path: bytes, *, is_directory: bool) -> list[bytes]:
+def make_point(tree: Tree, path: bytes, *, is_directory: bool) -> list[bytes]:
     """Create a mount point. Returns the paths that had to be made, innermost first."""
     if is_directory:
         return tree.clear_way(path)
@@ -105,10 +105,10 @@ class MountPoints:
     def make_mount_points(self) -> None:
         for point in _KERNEL_MOUNT_POINTS:
             if place := self._locate(point):
-                _make_point(*place, is_directory=True)
+                make_point(*place, is_directory=True)
         for mount in self._table.mounts:
             if place := self._locate(mount.target):
-                made = _make_point(*place, is_directory=os.path.isdir(mount.source))
+                made = make_point(*place, is_directory=os.path.isdir(mount.source))
                 self._points += [(place[0], each) for each in made]
 
     def remove_mount_points(self) -> None:
@@ -130,7 +130,7 @@ class MountPoints:
         if tree is self._home:
             self._in_home.add(relative)
         with self._lock:
-            made = _make_point(tree, relative, is_directory=is_directory)
+            made = make_point(tree, relative, is_directory=is_directory)
             along = ((tree, each) for each in (relative, *ancestors(relative)))
             borrowed = [each for each in along if each[1] in made or each in self._borrowed]
             self._borrowed.update(borrowed)

@@ -7,13 +7,14 @@ import stat
 from collections.abc import Iterable
 
 from shadowsh.errors import ShadowError, explain
+from shadowsh.jail.addedviews import AddedViews
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.diagnosis import Layer, setting_up
 from shadowsh.jail.exposure import Exposure
-from shadowsh.jail.mountpoints import MountPoints, Place
+from shadowsh.jail.mountpoints import MountPoints, Place, make_point
 from shadowsh.jail.mounts import Access
 from shadowsh.jail.mounttable import MountTable, Storage
-from shadowsh.linux.tree import closing
+from shadowsh.linux.tree import Tree, closing
 from shadowsh.places import EXCHANGE, is_within
 from shadowsh.policy import generated
 from shadowsh.policy.environment import as_mapping
@@ -33,6 +34,7 @@ class JailRoot:
         self.table, self.storage = table, storage
         with setting_up(Layer.MOUNTS):
             self.mount_points = MountPoints(table, storage, in_home)
+        self.added = AddedViews(table, storage.memory)
         self._borrowed: dict[Cell, list[Place]] = {}
         self._prepared: object = None
 
@@ -66,8 +68,12 @@ class JailRoot:
         if present and not present.st_nlink:  # nothing mounts over what has been deleted
             cell.detach(os.fsencode(target))
         is_directory = stat.S_ISDIR(status.st_mode)
-        borrowed = self.mount_points.borrow_point(target, is_directory=is_directory)
-        self._borrowed.setdefault(cell, []).extend(borrowed)
+        if (top := self.added.holder(target)) is None:
+            borrowed = self.mount_points.borrow_point(target, is_directory=is_directory)
+            self._borrowed.setdefault(cell, []).extend(borrowed)
+        elif not present:  # so it is hidden there, and the mount point is no change
+            with Tree(self.added.points[top]) as view:
+                make_point(view, os.fsencode(target[len(top) + 1 :]), is_directory=is_directory)
         cell.attach(source, os.fsencode(target), access)
 
     def show_installs(self, cell: Cell, paths: list[str]) -> None:
@@ -90,7 +96,8 @@ class JailRoot:
                 exposure.add(real)
         writable = self.table.writable
         for real in exposure.binds():
-            is_ours = self.mount_points.is_stored(real) and real not in writable
+            is_ours = self.mount_points.is_stored(real) or bool(self.added.holder(real))
+            is_ours = is_ours and real not in writable
             if is_ours or not cell.status(os.fsencode(real)):
                 self.show_as_on_host(cell, real)
         for link, target in exposure.links.items():
@@ -108,6 +115,14 @@ class JailRoot:
                     "check the path; for a hidden one, list it under expose in the config"
                 )
             raise failure from None
+
+    def can_write_later(self, directory: str) -> bool:
+        """Whether a running cell may write what is mounted there. Its Landlock rules are fixed."""
+        return self.mount_points.is_writable(os.path.dirname(directory))
+
+    def make_added_points(self) -> None:
+        for top in self.added.points:
+            self.mount_points.borrow_point(top, is_directory=True)
 
     def release_all(self) -> None:
         for cell in list(self._borrowed):

@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from shadowsh.linux.libc import call, openat2
 
 ROOT = b"."
-GRAFT = b".."  # where a second directory can be joined on, since no entry has this name
+# Other directories can be joined on under names that no entry has: this one, or `graft_name`'s.
+GRAFT = b".."
 
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _HOW = struct.Struct("3Q")
@@ -21,6 +22,26 @@ _PATH_MAX = 4095
 _FEW_TO_SYNC = 64
 # What a lookup gives when the path is absent, leads through a file or a symlink, or is stale.
 NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ESTALE)
+
+
+def graft_name(directory: str) -> bytes:
+    """One name that stands for an absolute path: it has a NUL for each slash."""
+    return os.fsencode(directory).replace(b"/", b"\0")
+
+
+def as_named(path: bytes) -> bytes:
+    """The path with its `graft_name` spelled out, which makes it absolute."""
+    return path.replace(b"\0", b"/")
+
+
+def has_graft_name(path: bytes) -> bool:
+    return path[:1] == b"\0"
+
+
+def top_of(path: bytes) -> bytes:
+    """The graft that holds a path, or else ROOT."""
+    first = path.partition(b"/")[0]
+    return first if first == GRAFT or first[:1] == b"\0" else ROOT
 
 
 def join(directory: bytes, name: bytes) -> bytes:
@@ -49,8 +70,15 @@ def all_above(paths: Iterable[bytes]) -> set[bytes]:
 
 
 def is_under(path: bytes, directory: bytes) -> bool:
-    """Whether `path` is `directory` or lies below it."""
-    return directory in (ROOT, path) or path.startswith(directory + b"/")
+    """Whether `path` is `directory` or lies below it. Nothing with a `graft_name` is below ROOT."""
+    if directory == ROOT:
+        return path[:1] != b"\0"
+    return path == directory or path.startswith(directory + b"/")
+
+
+def above_in_root(path: bytes) -> Iterator[bytes]:
+    """As `ancestors`, but it ends with the path's `graft_name`, if it has one."""
+    return (each for each in ancestors(path) if is_under(path, each))
 
 
 def tree_order(path: bytes) -> bytes:
@@ -95,20 +123,30 @@ def remove_tree(path: str) -> None:
 class Tree:
     """An open directory tree.
 
-    Paths are bytes, relative to the root, which is ROOT. If `graft` is given, that directory
-    appears in the tree under the name GRAFT.
+    Paths are bytes, relative to the root, which is ROOT.
     """
 
-    def __init__(self, path: str, graft: str | None = None) -> None:
+    def __init__(self, path: str) -> None:
         self.root = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-        self._graft = os.open(graft, os.O_RDONLY | os.O_DIRECTORY) if graft else None
+        self._grafts: dict[bytes, int] = {}
+        self.walked_grafts: list[bytes] = []
+
+    def graft(self, name: bytes, directory: str, *, is_walked: bool = True) -> None:
+        """Make another directory appear under `name`. A walk from ROOT enters it if `is_walked`."""
+        self._grafts[name] = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+        self.walked_grafts += [name] * is_walked
+
+    def prune(self, name: bytes) -> None:
+        """Take a graft off again."""
+        self.walked_grafts[:] = [each for each in self.walked_grafts if each != name]
+        os.close(self._grafts.pop(name))
 
     def top(self, name: bytes) -> int:
-        """The descriptor of ROOT or of GRAFT."""
-        return self._graft if name == GRAFT and self._graft is not None else self.root
+        """The descriptor of ROOT or of a graft."""
+        return self.root if name == ROOT else self._grafts[name]
 
     def close(self) -> None:
-        for descriptor in {self.root, self.top(GRAFT)}:
+        for descriptor in (self.root, *self._grafts.values()):
             os.close(descriptor)
 
     def __enter__(self) -> "Tree":
@@ -118,8 +156,12 @@ class Tree:
         self.close()
 
     def open(self, path: bytes, flags: int, mode: int = 0) -> int:
-        if self._graft is not None and is_under(path, GRAFT):
-            return open_beneath(self._graft, path[len(GRAFT) + 1 :] or ROOT, flags, mode)
+        if self._grafts:
+            first, _, rest = path.partition(b"/")
+            if first in self._grafts:
+                return open_beneath(self._grafts[first], rest or ROOT, flags, mode)
+        if path[:1] == b"\0":  # the history can name a graft that has gone
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         return open_beneath(self.root, path, flags, mode)
 
     def try_open(self, path: bytes, flags: int) -> int | None:
@@ -166,6 +208,8 @@ class Tree:
     def parent(self, path: bytes) -> Iterator[tuple[int, bytes]]:
         """The open directory that holds `path`, and the name in it."""
         directory, name = split(path)
+        if has_graft_name(name):
+            raise OSError(errno.EBUSY, os.strerror(errno.EBUSY), path)
         with closing(self.open(directory, os.O_PATH | os.O_DIRECTORY)) as descriptor:
             yield descriptor, name
 
@@ -192,7 +236,8 @@ class Tree:
             with closing(opened):
                 for _, name in group:
                     try:
-                        yield self.status(GRAFT) if name == GRAFT else os.lstat(name, dir_fd=opened)
+                        is_top = directory == ROOT and top_of(name) != ROOT
+                        yield self.status(name) if is_top else os.lstat(name, dir_fd=opened)
                     except OSError as error:
                         if error.errno not in (*NOT_THERE, errno.EACCES):
                             raise
@@ -216,15 +261,15 @@ class Tree:
 
     def walk(self, path: bytes, enter: Callable[[bytes, int], bool]) -> Iterator[bytes]:
         """As `descendants`. `enter` sees each open directory first, and may decline it."""
-        if path == ROOT and self._graft is not None:
-            yield GRAFT
+        if path == ROOT:
+            yield from self.walked_grafts
         for paths, _ in self._listings(path, enter):
             yield from paths
 
     def scan(self, enter: Callable[[bytes, int], bool]) -> Iterator[tuple[bytes, os.stat_result]]:
         """As `walk` from the root, with the status of each entry that is still there."""
-        if self._graft is not None:
-            yield GRAFT, os.fstat(self._graft)
+        for name in self.walked_grafts:
+            yield name, os.fstat(self._grafts[name])
         for paths, found in self._listings(ROOT, enter):
             for path, entry in zip(paths, found, strict=True):
                 try:
@@ -237,7 +282,7 @@ class Tree:
         self, top: bytes, enter: Callable[[bytes, int], bool]
     ) -> Iterator[tuple[list[bytes], list[os.DirEntry[str]]]]:
         """The paths and entries of each directory from `top` down, yielded while it is open."""
-        pending = [top, GRAFT] if top == ROOT and self._graft is not None else [top]
+        pending = [top, *self.walked_grafts] if top == ROOT else [top]
         while pending:
             directory = pending.pop()
             try:
@@ -327,5 +372,6 @@ class Tree:
                     with closing(opened):
                         os.fsync(opened)
             return
-        for descriptor in {self.root, self.top(GRAFT)}:
+        tops = (self.root, *self._grafts.values())
+        for descriptor in {os.fstat(each).st_dev: each for each in tops}.values():
             call("syncfs", descriptor)

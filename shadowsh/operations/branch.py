@@ -16,7 +16,7 @@ from shadowsh.git.work import GitChange, Work
 from shadowsh.gitrepo import index, refs
 from shadowsh.gitrepo.landed import GitStep
 from shadowsh.gitrepo.refs import BRANCHES, Move
-from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, join, split
+from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, join, split, top_of
 from shadowsh.operations.base import top_repository
 from shadowsh.operations.landing import Landing, add_objects, pointed_at
 from shadowsh.store.entry import Entry
@@ -58,8 +58,9 @@ def _full_name(name: str, taken: refs.Refs) -> bytes:
 
 
 def _checkouts_above(staging: Staging, paths: Iterable[bytes]) -> set[bytes]:
-    """The tops of the nested checkouts that hold any of these paths."""
-    return {each for each in all_above(paths) - {ROOT} if staging.view.entry(join(each, b".git"))}
+    """The tops of the nested checkouts, and of the added roots, that hold any of these paths."""
+    above = all_above(paths) - {ROOT}
+    return {d for d in above if d == top_of(d) or staging.view.entry(join(d, b".git"))}
 
 
 def _uncommitted(

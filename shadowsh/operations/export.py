@@ -8,20 +8,26 @@ from contextlib import closing, suppress
 import msgspec
 
 from shadowsh.errors import ShadowError
-from shadowsh.linux.tree import GRAFT, ROOT, Tree, is_under, split
+from shadowsh.linux.tree import GRAFT, ROOT, Tree, as_named, has_graft_name, is_under, split, top_of
 from shadowsh.places import is_within
 from shadowsh.store.entry import Entry, is_untouched
 from shadowsh.store.files import Files, equal
 from shadowsh.store.ledger import Row
 from shadowsh.store.location import Location
 from shadowsh.store.manifest import read_manifest
-from shadowsh.store.roots import LINKED_SUFFIX, Roots
+from shadowsh.store.roots import LINKED_SUFFIX, Root, Roots, added_in, added_root
 from shadowsh.store.session import SessionStore
 from shadowsh.text.quoting import quote
 from shadowsh.view import write
 from shadowsh.view.masking.masks import MaskedFiles, MaskRules
 
 Staged = Iterable[tuple[bytes, Entry | None]]
+
+
+def _exported_as(path: bytes) -> bytes:
+    if has_graft_name(path):
+        return b"also" + as_named(path)
+    return b"linked.git" + path[len(GRAFT) :] if is_under(path, GRAFT) else path
 
 
 def export(upper: Files, staged: Staged, project: str, directory: str) -> int:
@@ -34,7 +40,7 @@ def export(upper: Files, staged: Staged, project: str, directory: str) -> int:
     count = 0
     with Tree(directory) as target:
         for source, entry in staged:
-            path = b"linked.git" + source[len(GRAFT) :] if is_under(source, GRAFT) else source
+            path = _exported_as(source)
             if entry is None or entry.type == "special":
                 continue
             target.make_directories(path if entry.type == "directory" else split(path)[0])
@@ -46,14 +52,27 @@ def export(upper: Files, staged: Staged, project: str, directory: str) -> int:
     return count
 
 
+def _added_roots(session: str) -> list[Root]:
+    """Those that the manifest names. If it is damaged, each is known only by its number."""
+    with suppress(ShadowError, OSError):
+        return added_in(read_manifest(f"{session}/session.json"))
+    numbers = (name.removeprefix("upper-") for name in sorted(os.listdir(session)))
+    return [added_root(int(n), f"/root-{n}", "overlay") for n in numbers if n.isdecimal()]
+
+
 def _upper_layer(session: str) -> Tree:
-    linked = f"{session}/upper{LINKED_SUFFIX}"
-    return Tree(f"{session}/upper", linked if os.path.isdir(linked) else None)
+    tree = Tree(f"{session}/upper")
+    added = ((root.name, root.suffix) for root in _added_roots(session))
+    for name, suffix in ((GRAFT, LINKED_SUFFIX), *added):
+        with suppress(FileNotFoundError):
+            tree.graft(name, f"{session}/upper{suffix}")
+    return tree
 
 
 def _clean_rows(location: Location) -> dict[bytes, Row]:
     """The rows that are no change. None are known if the ledger is damaged."""
-    roots = Roots(location.project, read_manifest(location.manifest).get("linked"))
+    manifest = read_manifest(location.manifest)
+    roots = Roots(location.project, manifest.get("linked"), added=added_in(manifest))
     with suppress(sqlite3.Error), closing(SessionStore(location, roots)) as store:
         return {path: row for path, row in store.ledger.rows.items() if not row.changed}
     return {}
@@ -77,13 +96,13 @@ def export_without_project(location: Location, directory: str) -> int:
 def rescue(session: str, project: str, directory: str) -> int:
     """Export without a ledger: copy all in the upper layer that differs from the project."""
     with _upper_layer(session) as tree, Tree(project) as real:
-        upper, host = Files(tree), MaskedFiles(real, project, MaskRules())
-        host.affected_by(list(tree.descendants(ROOT)))
+        upper, host = Files(tree), MaskedFiles(real, Roots(project), MaskRules())
+        host.affected_by([path for path in tree.descendants(ROOT) if is_under(path, ROOT)])
 
         def differing() -> Iterator[tuple[bytes, Entry | None]]:
             for path in tree.descendants(ROOT):
                 entry = upper.entry(path)
-                if is_under(path, GRAFT) or not equal(
+                if top_of(path) != ROOT or not equal(
                     path, (upper, entry), (host, host.entry(path))
                 ):
                     yield path, entry

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from shadowsh.errors import EXIT_FAILED, EXIT_HELD, ShadowError, explain
+from shadowsh.gitrepo.landed import GitStep
 from shadowsh.gitrepo.run import GitFailed
-from shadowsh.linux.tree import closing
+from shadowsh.linux.tree import closing, has_graft_name, top_of
 from shadowsh.operations import gitsteps
 from shadowsh.operations.originals import release_originals
 from shadowsh.operations.revert import revert
@@ -19,7 +20,7 @@ from shadowsh.protocol.shapes import EntryKind
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.store.transaction import Transaction
-from shadowsh.text.quoting import name_some
+from shadowsh.text.quoting import name_some, quote
 from shadowsh.view import write
 from shadowsh.view.staging import Staging
 
@@ -41,6 +42,7 @@ def write_project(
     """
     afters = write.with_current_times([step.after for step in steps])
     steps = [replace(step, after=after) for step, after in zip(steps, afters, strict=True)]
+    check_roots(staging, steps, details.git)
     gitsteps.check(staging, details.git)
     with staging.durably() as transaction:
         operation = transaction.add_entry(kind, State.WRITING, details, steps)
@@ -55,6 +57,19 @@ def write_project(
             raise _partly_reverted(error, operation, left, swaps.saved) from error
         raise
     return operation
+
+
+def check_roots(staging: Staging, steps: list[Step], git: list[GitStep]) -> None:
+    """Refuse steps in an added root that the session no longer has, or that is not where it was."""
+    paths = [*(step.path for step in steps), *(step.repository for step in git)]
+    for top in set(filter(has_graft_name, map(top_of, paths))):
+        if (root := staging.roots.holding(top)) is None:
+            cause, hint = "is no longer staged", f"shadow run --also {quote(top)} -- true"
+        elif not staging.is_in_place(root):
+            cause, hint = "was moved or removed", "put it back, or: shadow export DIR"
+        else:
+            continue
+        raise ShadowError(f"{quote(top)} {cause}, so nothing was changed", hint, EXIT_HELD)
 
 
 def _partly_reverted(

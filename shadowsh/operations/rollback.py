@@ -11,7 +11,16 @@ from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.gitrepo.landed import GitStep
 from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.gitrepo.refs import differences, head_in, is_head
-from shadowsh.linux.tree import ROOT, all_above, ancestors, join, split, tree_order
+from shadowsh.linux.tree import (
+    ROOT,
+    above_in_root,
+    all_above,
+    ancestors,
+    as_named,
+    join,
+    split,
+    tree_order,
+)
 from shadowsh.operations import gitsteps, journal
 from shadowsh.operations.originals import release_originals
 from shadowsh.operations.restage import sync_view, write_view
@@ -114,6 +123,7 @@ def plan_rollback(staging: Staging) -> Rollback | None:
     applied = staging.history.latest("apply")
     if applied is None:
         return None
+    journal.check_roots(staging, applied.steps, applied.details.git)
     staging.sync(thorough=True)
     host = staging.project
     git, written = _git_steps(staging, applied)
@@ -229,14 +239,14 @@ def record_rollback(staging: Staging, transaction: Transaction, operation: Opera
         elif row:  # the view goes on showing its own copy, and so that is staged
             is_conflict = step.conflict or row.base_unknown
             transaction.mark_staged(step.path, base, row.staged, is_conflict=is_conflict)
-        elif any((r := ledger.rows.get(above)) and r.covers for above in ancestors(step.path)):
+        elif any((r := ledger.rows.get(above)) and r.covers for above in above_in_root(step.path)):
             transaction.mark_staged(step.path, base, None, is_conflict=step.conflict)
     git = operation.details.git
     for git_step in (*git, *_refs_as_files(staging, operation.steps, git)):
         staging.repositories.restage(git_step)
     staging.repositories.save()
     passed = masked_paths | {s.path for s in operation.steps if s.path not in ledger.rows}
-    transaction.set_fact("to_restage", b"\0".join(passed))
+    transaction.set_fact("to_restage", b"\0".join(map(as_named, passed)))
     transaction.set_state(operation.details.reverts or 0, State.REVERTED)
     transaction.set_state(operation.id, State.RESTAGING)
 
@@ -244,7 +254,8 @@ def record_rollback(staging: Staging, transaction: Transaction, operation: Opera
 def finish_rollback(staging: Staging, operation: Operation, *, is_recovery: bool = True) -> None:
     """Stage what the view was only passing through from the project. Safe to repeat."""
     release_originals(staging, (step.reversed() for step in operation.steps))
-    passed = set(staging.ledger.fact("to_restage").split(b"\0"))
+    named = set(staging.ledger.fact("to_restage").split(b"\0"))
+    passed = {step.path for step in operation.steps if as_named(step.path) in named}
     staging.recorder.examine(step.path for step in operation.steps if step.path not in passed)
     staging.sync()
     steps = [

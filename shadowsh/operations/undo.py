@@ -11,6 +11,7 @@ from shadowsh.git.ignore import IgnoreRules
 from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
 from shadowsh.operations.inuse import open_databases
+from shadowsh.operations.journal import check_roots
 from shadowsh.operations.restage import sync_view, write_view
 from shadowsh.operations.revert import is_kept_object
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
@@ -116,6 +117,7 @@ def _resumable(staging: Staging, target: Operation) -> dict[bytes, Record]:
 
 def plan_undo(staging: Staging, target: Operation) -> Undo:
     """Work out the steps that revert `target`. Raises a ShadowError if it cannot be undone."""
+    check_roots(staging, target.steps, target.details.git)
     view, rules = staging.view, IgnoreRules(staging)
     steps: dict[bytes, Step] = {}
     edited: list[bytes] = []

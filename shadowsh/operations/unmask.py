@@ -56,8 +56,8 @@ class _Unmasker:
         row = self._staging.ledger.rows[path]
         if not (row.base and stat.S_ISLNK(row.base.mode) and is_file(row.staged)):
             return None
-        top = os.fsencode(self._staging.roots.project)
-        return os.path.relpath(os.path.realpath(os.path.join(top, path)), top)
+        roots = self._staging.roots
+        return roots.locate(os.path.realpath(roots.real(path)))
 
     def _replaced(self, path: bytes) -> bytes | None:
         """The secret that the project has at a path, itself or through a symlink."""

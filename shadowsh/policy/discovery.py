@@ -12,7 +12,6 @@ from shadowsh.policy import generated
 from shadowsh.policy.caches import find_caches
 from shadowsh.policy.facts import Facts, Found
 from shadowsh.policy.gitfacts import git_needs
-from shadowsh.policy.gitoverrides import override_files
 from shadowsh.policy.hidden import (
     exposed_paths,
     hidden_in_project,
@@ -88,16 +87,16 @@ def discover(
     environment: Mapping[str, str],
     *,
     nested: Iterable[str] = (),
-    is_copy: bool = False,
+    added: Iterable[str] = (),
 ) -> Facts:
     """Gather the facts from which a jail is planned.
 
     `environment` is that of the session's first command, or of an agent. `nested` are the
-    repositories inside the project, and `is_copy` says that the view is a copy.
+    repositories besides the project's, and `added` the roots that the person has added.
     """
     home = os.path.realpath(places.home())
     hidden = frozenset({*hidden_paths(project, config), *_private(project)})
-    roots = [project, *filter(None, [linked])]
+    roots = [project, *filter(None, [linked]), *added]
     git = git_needs(roots, nested, home, hidden, make_finder(project))
     toolchains = _found([*_toolchains(project, home, environment), *git.programs])
     skipped = [project, *DISTRIBUTION, *hidden]
@@ -105,7 +104,6 @@ def discover(
         secrets_in(real) for real in {t.real for t in toolchains} if not within_any(real, skipped)
     ]
     secret_files = {path for each in withheld for path in each.hidden}
-    overrides = override_files(project, linked, is_copy=is_copy)
     return Facts(
         project=project,
         linked=linked,
@@ -121,7 +119,7 @@ def discover(
         exposed=_found(exposed_paths(project, config.expose)),
         toolchain_secrets={path: os.path.isfile(path) for path in secret_files},
         redacted={path: text for each in withheld for path, text in each.copies.items()},
-        generated=generated.system_files() | generated.home_files(home) | git.files | overrides,
+        generated=generated.system_files() | generated.home_files(home) | git.files,
         modes=git.modes,
         git_links=git.links,
         git_stores=_found([*git.borrowed, *git.shared]),

@@ -1,7 +1,7 @@
 """The git settings that must hold in the jail, whatever a repository's own config says.
 
 Only the command line outranks that config, so a variable adds one include to git's command line.
-The settings reach the project's repositories alone, and not those that a test makes in /tmp.
+The settings reach the staged repositories alone, and not those that a test makes in /tmp.
 """
 
 import os
@@ -27,9 +27,9 @@ _UNSIGNED: list[Setting] = [
 _IN_A_COPY: list[Setting] = [(b"core.checkstat", b"minimal"), (b"core.trustctime", b"false")]
 
 
-def override_files(project: str, linked: str | None, *, is_copy: bool) -> dict[str, bytes]:
+def override_files(staged: list[str], *, is_copy: bool) -> dict[str, bytes]:
     """The config files that the variable leads to, by path."""
-    roots = [as_pattern(os.fsencode(root)) for root in (project, linked) if root]
+    roots = [as_pattern(os.fsencode(root)) for root in staged]
     conditions = [
         (b"includeif.gitdir:%b.path" % pattern, _OVERRIDES.encode())
         for root in roots

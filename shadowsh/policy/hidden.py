@@ -47,15 +47,20 @@ def state_directories() -> set[str]:
     return set(map(os.path.realpath, [places.state_directory(), *usual]))
 
 
+def why_no_root(directory: str) -> str | None:
+    """Why a directory can never be staged, if so."""
+    if directory in ("/", "/dev", "/run", "/var", *SYSTEM) or within_any(directory, KERNEL):
+        return "it is a system directory"
+    if within_any(directory, _usual_credentials() | state_directories()):
+        return "it is hidden from the jail"
+    return None
+
+
 def check_project(project: str) -> None:
     """Raise ShadowError if a system directory or a hidden one is given as the project."""
-    if project in ("/", "/dev", "/run", "/var", *SYSTEM) or within_any(project, KERNEL):
-        why = "it is a system directory"
-    elif within_any(project, _usual_credentials() | state_directories()):
-        why = "it is hidden from the jail"
-    else:
-        return
-    raise ShadowError(f"{quote(project)} cannot be a project: {why}", "cd to the project first")
+    if why := why_no_root(project):
+        hint = "cd to the project first"
+        raise ShadowError(f"{quote(project)} cannot be a project: {why}", hint)
 
 
 def is_never_shown(real: str) -> bool:

@@ -21,6 +21,8 @@ def _spellings(project: str, entry: str) -> Iterator[str]:
     """The entry as typed, and anchored patterns for what it names if read as a path."""
     yield entry
     path = _as_path(project, entry)
+    if entry.startswith(("/", "~", "..")) and not is_within(os.path.realpath(path), project):
+        yield "/" + os.path.relpath(os.path.realpath(path), project)  # for an added root
     if entry.startswith("/") and not is_within(os.path.realpath(path), project):
         path = os.path.normpath(project + entry)  # as in a .gitignore
     directory, name = os.path.split(path)

@@ -268,6 +268,14 @@ class Allow(Request[Allowed]):
     hosts: list[str] = []
 
 
+class AddedRoots(Struct):
+    directories: list[str] = []
+
+
+class Roots(Request[AddedRoots]):
+    remove: list[str] = []
+
+
 class SettingNotes(Struct):
     waiting: list[str] = []  # keys whose change needs a new jail
     notes: list[str] = []  # why a setting does not do what it says

@@ -34,10 +34,10 @@ _NAMES = {
 }
 _KINDS = list(_NAMES)
 _NAME = re.compile(b"|".join(b"(%b)" % each for each in _NAMES.values()), re.VERBOSE | re.DOTALL)
-_GIT_CONFIG = re.compile(
-    rb"(?:^|/)\.(?:git|\.)/(?:modules/.+/|worktrees/[^/]+/)?(?:config|credentials)[^/]*\Z"
-)
-_REFLOG = re.compile(rb"(?:^|/)\.(?:git|\.)/(?:modules/.+/|worktrees/[^/]+/)?logs/(?:HEAD\Z|refs/)")
+# In a .git, or in a root that is a git directory.
+_IN_GIT = rb"(?:(?:^|/)\.(?:git|\.)|^\0[^/]*\.git)/(?:modules/.+/|worktrees/[^/]+/)?"
+_GIT_CONFIG = re.compile(_IN_GIT + rb"(?:config|credentials)[^/]*\Z")
+_REFLOG = re.compile(_IN_GIT + rb"logs/(?:HEAD\Z|refs/)")
 _IN_SECRET_DIRECTORY = re.compile(rb"(?:^|/)\.envs/(?:[^/]+/\.)?[^/]+\Z")
 # Searched for in the lower-cased name. It quickly rules out nearly every file.
 _PREFILTER = re.compile(
@@ -90,12 +90,17 @@ def is_reflog(path: bytes) -> bool:
     return path.find(b"/logs/") >= 0 and bool(_REFLOG.search(path))
 
 
+def may_name_a_secret(names: bytes) -> bool:
+    """A quick test of one name, or of many joined together. Nearly all fail it."""
+    return bool(_PREFILTER.search(names.lower()))
+
+
 def kind_by_name(path: bytes) -> Kind | None:
     """How to redact a file, going by its path. None if that does not suggest a secret."""
     name = path.rpartition(b"/")[2]
     if is_reflog(path):
         return Kind.GIT
-    if not _PREFILTER.search(name.lower()) and path.find(b".envs/") < 0:
+    if not may_name_a_secret(name) and path.find(b".envs/") < 0:
         return None
     if _GIT_CONFIG.search(path):
         return Kind.GIT

@@ -27,7 +27,12 @@ def read_manifest(path: str) -> dict[str, Any]:
             )
         texts = [manifest[key] for key in ("project", "session", "backend")]
         texts += [manifest.get(key) or "" for key in ("linked", "identity", "moved_from")]
-        texts += manifest.get("commits", []) + manifest.get("marks", [])
+        texts += manifest.get("commits", []) + manifest.get("marks", []) + manifest.get("also", [])
+        for root in manifest.get("roots", []):
+            texts.append(root["directory"])
+            is_known = len(root) == 3 and root["backend"] in ("overlay", "copy")
+            if not (is_known and root["number"] > 1 and root["directory"][:1] == "/"):
+                raise TypeError
         if not isinstance(manifest.get("staged", 0) + manifest.get("last_entry", 0), int | float):
             raise TypeError
         if not all(isinstance(text, str) and "\0" not in text for text in texts):

@@ -9,21 +9,25 @@ from functools import lru_cache
 
 from shadowsh.config.schema import Config
 from shadowsh.errors import ShadowError, explain
-from shadowsh.git.transports import with_staged_pushes
+from shadowsh.git.transports import ROOTS_FILE, with_staged_pushes
 from shadowsh.jail import layers
+from shadowsh.jail.addedviews import View
 from shadowsh.jail.cell import Cell
-from shadowsh.jail.mounts import CellSpec
+from shadowsh.jail.diagnosis import Layer, setting_up
+from shadowsh.jail.mounts import Access, CellSpec
 from shadowsh.jail.mounttable import Storage, build_mount_table
 from shadowsh.jail.overlays import CacheOverlays
 from shadowsh.jail.root import JailRoot
+from shadowsh.linux.tree import ROOT, closing, graft_name
 from shadowsh.net.outbound import Outbound
 from shadowsh.places import is_within, within_any
 from shadowsh.policy.discovery import discover
 from shadowsh.policy.environment import EnvironmentFilter, as_mapping
 from shadowsh.policy.facts import Facts
+from shadowsh.policy.gitoverrides import override_files
 from shadowsh.policy.hidden import exposed_paths, hidden_in_project, present
 from shadowsh.store.location import Location
-from shadowsh.store.roots import LINKED_SUFFIX
+from shadowsh.store.roots import LINKED_SUFFIX, holds_home
 from shadowsh.supervisor.disk import Disk
 from shadowsh.supervisor.dispatcher import Dispatcher
 from shadowsh.supervisor.layout import Layout
@@ -69,6 +73,8 @@ class Cells:
         self._first_environment: Mapping[str, str] = {}
         self._sealed: Cell | None = None
         self._others: set[Cell] = set()
+        self._views: dict[str, View] = {}  # of the added roots
+        self._shown: dict[Cell, tuple[JailRoot, dict[str, str]]] = {}  # what each has of those
         self._last_used = 0.0
         self._ports_lock = threading.Lock()  # unlike `_lock`, it may be taken with the turn
         self.unpublishable: dict[int, str] = {}  # why each configured port failed its last try
@@ -108,7 +114,7 @@ class Cells:
             self._live.config,
             environment,
             nested=self._workspace.staging.guarded.nested_repositories(),
-            is_copy=self._layout.backend == "copy",
+            added=[root.directory for root in self._workspace.staging.roots.added],
         )
 
     def _new_filter(self, passed: tuple[str, ...]) -> EnvironmentFilter:
@@ -125,10 +131,11 @@ class Cells:
         self, root: JailRoot, config: Config, outbound: Outbound, *, is_agents: bool
     ) -> Cell:
         root.mount_points.make_mount_points()
+        self._put_views_together(root)
         spec = CellSpec(
             root=os.fsencode(root.storage.root),
-            mounts=root.table.mounts,
-            renames=config.directory_renames and self._layout.backend == "overlay",
+            mounts=root.table.mounts + root.added.mounts,
+            renames=config.directory_renames,
             most_processes=most_processes(config),
             has_landlock=not layers.missing(config.allow_missing),
             has_high_pids=is_agents,
@@ -136,9 +143,73 @@ class Cells:
         workspace = self._workspace
         cell = Cell(spec, outbound, workspace.commands.blocks, workspace.staging.jailed_processes)
         self._dispatchers[cell] = Dispatcher(cell, workspace, self._disk)
+        self._shown[cell] = root, root.added.points
         return cell
 
+    def _put_views_together(self, root: JailRoot) -> None:
+        staging = self._workspace.staging
+        if root is self._root:
+            views = {top: view for top, view in self._views.items() if view.inner == ROOT}
+        else:  # an agent's, which must run nothing that is staged in home
+            views = {top: view for top, view in self._views.items() if not holds_home(top)}
+
+        def is_hidden(top: str, path: str) -> bool:
+            start = graft_name(top) if views[top].inner == ROOT else staging.roots.locate(top)
+            return (start or b"") + os.fsencode(path[len(top) :]) in staging.hidden
+
+        with setting_up(Layer.MOUNTS):
+            root.added.update(views, is_hidden)
+            root.make_added_points()
+        staged = [each.directory for each in staging.roots.all]
+        for path, text in override_files(staged, is_copy=staging.backend.has_a_copy).items():
+            root.mount_points.put(path, text)
+        if (tops := root.table.files.get(ROOTS_FILE)) is not None:
+            root.mount_points.put(
+                ROOTS_FILE, tops + b"".join(os.fsencode(d) + b"\0" for d in views)
+            )
+
+    def show_added(self, views: dict[str, View]) -> bool:
+        """Give every cell these views of added roots, and no others.
+
+        False if the running jobs had to be left in a cell that later commands do not share.
+        """
+        with self._lock:
+            self._views, is_shared = views, True
+            for cell, (root, shown) in list(self._shown.items()):
+                self._put_views_together(root)
+                wanted = root.added.points
+                new = {top: point for top, point in wanted.items() if shown.get(top) != point}
+                for top in sorted(shown.keys() - wanted.keys(), reverse=True):
+                    if not within_any(top, wanted):
+                        cell.detach(os.fsencode(top))
+                for top in filter(root.can_write_later, new):
+                    with closing(os.open(new[top], os.O_PATH)) as source:
+                        cell.attach(source, os.fsencode(top), Access.WRITE)
+                self._shown[cell] = (
+                    root,
+                    {
+                        top: point
+                        for top, point in wanted.items()
+                        if top in shown or root.can_write_later(top)
+                    },
+                )
+                if cell is self._sealed and not all(map(root.can_write_later, new)):
+                    is_shared = self._retire(cell)
+            return is_shared
+
+    def _retire(self, sealed: Cell) -> bool:
+        """Let the next command build a new sealed cell. Returns whether this one is idle."""
+        self._others.add(sealed)
+        self._sealed = None
+        if is_idle := not sealed.has_jobs():
+            with self._ports_lock:
+                for port in self._live.config.publish:
+                    sealed.gateway.unpublish(port)
+        return is_idle
+
     def _close(self, cell: Cell) -> None:
+        with self._lock:
+            self._shown.pop(cell, None)
         if dispatcher := self._dispatchers.pop(cell, None):
             dispatcher.close()
             cell.close()
@@ -249,7 +320,8 @@ class Cells:
                 raise ShadowError(f"cannot expose {quote(path)}: there is no such path", "check it")
         if not paths:
             return
-        root.show(cell, paths)
+        # What is staged stays so, as in the project.
+        root.show(cell, [p for p in paths if not self._is_staged(root, cell, os.path.realpath(p))])
         real = [*map(os.path.realpath, paths)]
         covered = present(hidden_in_project(project, self._live.config))
         with self._workspace.turn() as staging:
@@ -263,6 +335,9 @@ class Cells:
         for path in real:
             if any(is_within(path, each) for each in covered):
                 root.show_as_on_host(cell, path)
+
+    def _is_staged(self, root: JailRoot, cell: Cell, real: str) -> bool:
+        return bool(root.added.holder(real) and cell.status(os.fsencode(real)))
 
     def close_disallowed(self, unpublished: set[int]) -> None:
         """End the connections that the settings no longer allow, in and out."""

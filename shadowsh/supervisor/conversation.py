@@ -18,6 +18,7 @@ from shadowsh.protocol.verbs import Caller, Paths, Request
 from shadowsh.protocol.wire import Kind
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.services import Services
+from shadowsh.text.quoting import quote
 
 _PROGRESS_SECONDS = 0.1
 _KEPT_SNAPSHOTS = 8
@@ -56,8 +57,15 @@ class Conversation:
     def locate(self, paths: Paths) -> list[bytes] | None:
         if paths is None:
             return None
-        located = map(self.staging.roots.locate, paths)
-        return [path for path in located if path is not None]
+        found: list[bytes] = []
+        for path in paths:
+            if not (located := self.staging.roots.at_or_below(path)):
+                project = quote(self.staging.roots.project)
+                raise ShadowError(
+                    f"{quote(path)} is not in the project, {project}", "shadow status"
+                )
+            found += located
+        return found
 
     def report_progress(self, done: int, total: int) -> None:
         if not done:

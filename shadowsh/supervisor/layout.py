@@ -10,7 +10,8 @@ from shadowsh.policy.gitlayout import linked_git_directory
 from shadowsh.policy.hidden import check_project
 from shadowsh.store.location import Location
 from shadowsh.text.quoting import quote
-from shadowsh.view.backends.choose import BACKENDS, why_no_overlay
+from shadowsh.view.backends.base import BACKENDS
+from shadowsh.view.backends.choose import why_no_overlay
 from shadowsh.view.gitplaces import may_be_gits
 from shadowsh.view.staging import Staging
 

@@ -22,7 +22,9 @@ from shadowsh.protocol.request import RunRequest, version_of, versioned
 from shadowsh.protocol.wire import Kind
 from shadowsh.store.location import Location
 from shadowsh.store.manifest import read_manifest, replace_manifest, write_manifest
+from shadowsh.store.roots import added_in
 from shadowsh.store.traits import traits_of
+from shadowsh.supervisor.addedroots import AddedRoots
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.commands import runner
 from shadowsh.supervisor.commands.command import Call
@@ -37,7 +39,7 @@ from shadowsh.supervisor.settingchanges import SettingChanges
 from shadowsh.supervisor.trimmer import Trimmer
 from shadowsh.supervisor.workspace import Workspace
 from shadowsh.text.quoting import quote
-from shadowsh.view.backends.choose import BACKENDS
+from shadowsh.view.backends.base import BACKENDS
 
 _BACKLOG = 1024
 _SPARE_WORKERS = 3
@@ -64,11 +66,12 @@ class Supervisor:
         self._workspace = self._open_workspace(manifest)
         disk = Disk(location.directory, self._live)
         self._cells = Cells(location, self._live, self._layout, self._workspace, disk)
-        changes = SettingChanges(location.project, self._live, self._workspace, self._cells)
+        added = AddedRoots(location, manifest, self._live, self._workspace, self._cells)
+        changes = SettingChanges(location.project, self._live, self._workspace, self._cells, added)
         self._trimmer = Trimmer(location, self._live, self._workspace)
         monitor = Monitor(disk, self._cells, self._live, self._workspace, changes, self._trimmer)
         self._services = Services(
-            location, self._live, self._workspace, self._cells, monitor, changes
+            location, self._live, self._workspace, self._cells, monitor, changes, added
         )
 
         self._lock = threading.Lock()
@@ -84,12 +87,13 @@ class Supervisor:
         location = self._location
         # Before the view is touched. The count of changes is there only while it cannot be wrong.
         try:
-            write_manifest(location, **self._layout._asdict(), **self._traits)
+            added = {key: manifest[key] for key in ("roots", "also") if key in manifest}
+            write_manifest(location, **self._layout._asdict(), **self._traits, **added)
         except OSError:  # a full disk must not lock the person out of changes that are staged
             if not manifest or manifest.get("staged") == 0:
                 raise
         try:
-            return Workspace(location, self._layout, self._hidden, self._config)
+            return Workspace(location, self._layout, added_in(manifest), self._hidden, self._config)
         except Exception:
             if manifest.get("switchable"):  # or it would be left with a backend that cannot start
                 with logged("go back to the last backend"):
@@ -198,12 +202,13 @@ class Supervisor:
         deadline = time.monotonic() + _LINGER_SECONDS
         while self._clients and time.monotonic() < deadline:
             time.sleep(0.005)
-        left = self._workspace.close(self._live.config)
+        added = self._services.added_roots
+        left, kept = self._workspace.close(self._live.config, added.needless())
         with logged("record the session's last state"):
             os.unlink(f"{self._location.directory}/socket")
-            self._write_last_manifest(left)
+            self._write_last_manifest(left, added.stored(kept))
 
-    def _write_last_manifest(self, left: dict[str, Any]) -> None:
+    def _write_last_manifest(self, left: dict[str, Any], added: dict[str, Any]) -> None:
         """Store what the workspace `left`, for those who look while no supervisor runs."""
         staging, project = self._workspace.staging, self._location.project
         if self._current_mount_basis()[0] == self._mount_basis[0]:
@@ -212,7 +217,7 @@ class Supervisor:
             left = {}  # git was asked about a path that the project has left
         if left.get("staged") == 0 and not has_own_commit(staging):
             left = left | {"switchable": True}
-        write_manifest(self._location, **self._layout._asdict(), **self._traits, **left)
+        write_manifest(self._location, **self._layout._asdict(), **self._traits, **left, **added)
 
     def _serve_client(self, client: socket.socket) -> None:
         """Serve one client until it is done, and then record what it changed."""
@@ -276,6 +281,8 @@ class Supervisor:
             why = f"the session is running shadowsh {__version__}, and this is {quote(version)}"
         elif self._current_mount_basis() != self._mount_basis:
             why = "the project, or a hidden path in it, was replaced while the session ran"
+        elif moved := self._workspace.staging.replaced_root():
+            why = f"{quote(moved.directory)} was moved or replaced while the session ran"
         else:
             return not self._is_stopping
         if self._stop_if_sole_client():

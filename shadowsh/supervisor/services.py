@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from shadowsh.store.location import Location
+from shadowsh.supervisor.addedroots import AddedRoots
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.livesettings import LiveSettings
 from shadowsh.supervisor.monitor import Monitor
@@ -17,3 +18,4 @@ class Services(NamedTuple):
     cells: Cells
     monitor: Monitor
     setting_changes: SettingChanges
+    added_roots: AddedRoots

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator
 
 from shadowsh.config.schema import Config
+from shadowsh.logs import log
+from shadowsh.supervisor.addedroots import AddedRoots
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.livesettings import LiveSettings, most_processes
@@ -21,9 +23,15 @@ class SettingChanges:
     """
 
     def __init__(
-        self, project: str, live: LiveSettings, workspace: Workspace, cells: Cells
+        self,
+        project: str,
+        live: LiveSettings,
+        workspace: Workspace,
+        cells: Cells,
+        added: AddedRoots,
     ) -> None:
         self._project, self._live, self._workspace, self._cells = project, live, workspace, cells
+        self._added = added
         self._at_start = self._enforced = live.config
         self._wanted_masks = workspace.staging.masked_project.rules
         self._told: set[tuple[str, bool]] = set()
@@ -46,6 +54,7 @@ class SettingChanges:
             self._live.try_refresh()
             with explained("take up the settings"), self._workspace.turn() as staging:
                 self.take_up(staging)
+            self._added.take_up((), log.warning)
 
     def needs_new_jail(self) -> bool:
         """Whether the running jail differs in any way from one that would be built now."""

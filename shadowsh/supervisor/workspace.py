@@ -19,14 +19,16 @@ from shadowsh.operations.recover import recover_project, recover_view
 from shadowsh.operations.retention import collect_garbage
 from shadowsh.operations.tidy import tidy_repositories
 from shadowsh.places import is_within
+from shadowsh.policy.addedroots import hidden_in_added
 from shadowsh.policy.hidden import exposed_paths
 from shadowsh.policy.maskpatterns import patterns_in
 from shadowsh.protocol.blocklog import BlockLog
 from shadowsh.store.location import Location
-from shadowsh.store.roots import Roots
+from shadowsh.store.roots import PROJECT, Root, Roots
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.layout import Layout
 from shadowsh.view.copyup import copy_up_directory
+from shadowsh.view.hidden import settle_holes
 from shadowsh.view.masking.masks import MaskRules
 from shadowsh.view.staging import Staging
 
@@ -38,19 +40,33 @@ _REST_FACTOR = 8  # so following a busy build takes at most a ninth of a core
 
 def mask_rules(project: str, config: Config) -> MaskRules:
     real = map(os.path.realpath, exposed_paths(project, config.expose))
-    exposed = (os.path.relpath(path, project) for path in real if is_within(path, project))
+    exposed = (os.path.relpath(p, project) if is_within(p, project) else p for p in real)
     patterns = patterns_in(project, config.mask)
     return MaskRules(patterns, tuple(map(os.fsencode, exposed)), config.unmask)
 
 
 class Workspace:
     def __init__(
-        self, location: Location, layout: Layout, hidden: Iterable[str], config: Config
+        self,
+        location: Location,
+        layout: Layout,
+        added: list[Root],
+        hidden: Iterable[str],
+        config: Config,
     ) -> None:
         self._lock = threading.Lock()
         project, rules = location.project, mask_rules(location.project, config)
-        roots = Roots(project, layout.linked)
-        self.staging = Staging(location, roots, layout.backend, hidden, rules)
+        roots = Roots(project, layout.linked, layout.backend, added)
+        self.is_copy_chosen = layout.backend == "copy" and not layout.automatic
+
+        def hidden_in(root: Root) -> Iterable[str]:
+            if not root.is_added:
+                return hidden if root.number == PROJECT else ()
+            others = [each.directory for each in roots.all]
+            found = hidden_in_added(root.directory, others, project, config)
+            return settle_holes(location.directory, root, found)
+
+        self.staging = Staging(location, roots, hidden_in, rules)
         self.news = Bell()  # rings when there may be something new to show
         self.commands = CommandLog(self.staging, BlockLog(self.news))
         with explained("revert an interrupted apply"):
@@ -139,9 +155,13 @@ class Workspace:
             self._is_far_behind = False
             time.sleep((time.thread_time() - spent) * _REST_FACTOR)
 
-    def close(self, config: Config) -> dict[str, float]:
-        """Returns what `sessions` and `gc` want to know. No one gets another turn."""
+    def close(self, config: Config, needless: list[Root]) -> tuple[dict[str, float], list[Root]]:
+        """Returns what `sessions` and `gc` want to know, and the added roots that stay.
+
+        No one gets another turn.
+        """
         left: dict[str, float] = {}
+        kept = self.staging.roots.added
         with suppress(ShadowError), explained("record changes"), self.turn() as staging:
             staging.sync(thorough=True)
             self.commands.log_unattributed()
@@ -153,6 +173,7 @@ class Workspace:
                 + sum(len(work.pushes) for work in picture.works.values()),
                 "last_entry": last[0].details.time if last else 0,
             }
+            kept = [root for root in kept if not (root in needless and staging.release(root))]
         self._lock.acquire()
         self.staging.close()
-        return left
+        return left, kept

@@ -18,6 +18,7 @@ def quote(name: bytes | str) -> str:
     """A name as git quotes it: plain if it is harmless, else in quotes with C escapes."""
     is_ascii_text = isinstance(name, str) and name.isascii()
     text = str(name) if is_ascii_text else os.fsencode(name).decode("utf-8", "surrogateescape")
+    text = text.replace("\0", "/") if text[:1] == "\0" else text  # see linux.tree.graft_name
     if text.isprintable() and '"' not in text and "\\" not in text and text == text.strip(" "):
         return text
     escaped = (c if c.isprintable() and c not in '"\\' else _escape(c) for c in text)

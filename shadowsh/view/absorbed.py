@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 
 from shadowsh.gitrepo.parts import Part
-from shadowsh.linux.tree import ROOT, all_above, ancestors, tree_order
+from shadowsh.linux.tree import above_in_root, all_above, tree_order
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import Entry, is_directory, is_file, known_equal
 from shadowsh.store.files import Files, equal
@@ -56,13 +56,13 @@ class AbsorbedChanges:
         for changes in self._changes.values():
             yield from (side for each in changes for side in (each.base, each.staged))
 
-    def forget(self, tops: Iterable[bytes] = (ROOT,), *, before: float = float("inf")) -> None:
+    def forget(self, tops: Iterable[bytes] | None = None, *, before: float = float("inf")) -> None:
         """Forget the changes at or below these paths that were taken in before that time."""
-        named, count = set(tops), len(self._changes)
+        named, count = set(self._changes if tops is None else tops), len(self._changes)
         self._changes = {
             path: changes
             for path, changes in self._changes.items()
-            if changes[-1].time >= before or named.isdisjoint((path, *ancestors(path)))
+            if changes[-1].time >= before or named.isdisjoint((path, *above_in_root(path)))
         }
         if len(self._changes) != count:
             self._save()

@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from shadowsh import places
 from shadowsh.hostgit import ask_git, start_git
 from shadowsh.linux.survey import Survey
-from shadowsh.linux.tree import ROOT, Tree, all_above, join, remove_tree
+from shadowsh.linux.tree import ROOT, Tree, all_above, as_named, join, remove_tree
 from shadowsh.linux.waiting import READABLE, WRITABLE, wait_for
 from shadowsh.logs import logged
 from shadowsh.view.ignorepatterns import PlainPatterns
@@ -233,7 +233,7 @@ class IgnoreCheckers:
             if len(self._running) >= _MOST_RUNNING:
                 self._running.pop(next(iter(self._running))).close()
             self._started += 1
-            directory = os.path.normpath(os.path.join(self._project, os.fsdecode(top)))
+            directory = os.path.normpath(os.path.join(self._project, os.fsdecode(as_named(top))))
             scratch = f"{self._scratch}/{self._started}"
             self._running[top] = IgnoreChecker(self._project, directory, scratch)
         return self._running[top]

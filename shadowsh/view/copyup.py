@@ -7,7 +7,7 @@ does that, we rebuild the directory in the upper layer, where it can be renamed.
 import os
 import stat
 
-from shadowsh.linux.tree import GRAFT, ROOT, ancestors, join, split
+from shadowsh.linux.tree import above_in_root, join, split, top_of
 from shadowsh.store.entry import Entry, is_directory
 from shadowsh.view import write
 from shadowsh.view.staging import Staging
@@ -17,11 +17,11 @@ def copy_up_directory(staging: Staging, path: bytes) -> None:
     """Rebuild a directory in the upper layer, if it needs that. A failed move is reverted."""
     view, backend = staging.view.tree, staging.backend
     top = staging.view.entry(path)
-    if path in (ROOT, GRAFT) or top is None or not is_directory(top):
+    if path == top_of(path) or top is None or not is_directory(top):
         return
     if not is_directory(staging.masked_project.entry(path)) or staging.hidden.are_in(path):
         return
-    if any(map(backend.is_opaque, [path, *ancestors(path)])):
+    if any(map(backend.is_opaque, [path, *above_in_root(path)])):
         return
     # Not TEMPORARY_PREFIX, which is hidden: after a crash the contents must show as staged.
     twin = join(split(path)[0], b"being-renamed-" + os.urandom(4).hex().encode())

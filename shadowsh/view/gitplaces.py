@@ -1,6 +1,6 @@
 """Which git directory a path lies in. A bare repository is recognised by its contents."""
 
-from shadowsh.linux.tree import GRAFT, ROOT, join, split
+from shadowsh.linux.tree import GRAFT, ROOT, is_under, join, split, top_of
 from shadowsh.store.files import Files
 from shadowsh.store.ledger import Ledger
 
@@ -13,6 +13,11 @@ def inner_path(path: bytes, directory: bytes) -> bytes:
 def may_be_gits(path: bytes) -> bool:
     """A quick test that passes every path in a git directory with a usual name."""
     return path.find(b".git/") >= 0 or path.startswith(GRAFT + b"/")
+
+
+def is_in_usual_git_directory(path: bytes) -> bool:
+    """Whether it lies in a .git, or in a root that is a git directory."""
+    return b"/.git/" in b"/" + path or is_under(path, GRAFT) or top_of(path).endswith(b"\0.git")
 
 
 class GitPlaces:
@@ -32,7 +37,7 @@ class GitPlaces:
         unknown = []
         while directory not in self._known:
             unknown.append(directory)
-            if directory == ROOT:
+            if directory == top_of(directory):
                 break
             directory = split(directory)[0]
         found = self._known.get(directory, ())

@@ -1,18 +1,60 @@
-"""The paths of a project that are never read or staged."""
+"""The paths of the roots that are never read or staged."""
 
 import os
+import stat
 from collections.abc import Iterable
+from contextlib import suppress
 
-from shadowsh.linux.tree import is_under
+from shadowsh.linux.durable import write_file
+from shadowsh.linux.tree import Tree, is_under, join
+from shadowsh.logs import logged
+from shadowsh.places import within_any
+from shadowsh.store.roots import Root
 from shadowsh.view.write import TEMPORARY_PREFIX
 
 
-class HiddenPaths:
-    """The hidden paths: `real_paths`, which lie in the project, and our own temporary files."""
+def settle_holes(session: str, root: Root, hidden: set[str]) -> set[str]:
+    """`hidden`, with each former hole of the root in which the jail has put something.
 
-    def __init__(self, project: str, real_paths: Iterable[str]) -> None:
-        self._paths = {os.fsencode(os.path.relpath(path, project)) for path in real_paths}
+    Shown again, such a directory would read as the removal of all that the host has there. So the
+    holes are kept in a file: its version, and then each path, with NULs between them.
+    """
+    file, settled = f"{session}/hidden{root.suffix}", set(hidden)
+    with (
+        suppress(FileNotFoundError),  # the root is new
+        open(file, "rb") as stored,
+        Tree(f"{session}/upper{root.suffix}") as upper,
+    ):
+        for real in map(os.fsdecode, stored.read().split(b"\0")[1:]):
+            if within_any(real, hidden):
+                continue
+            if upper.names(hole := os.fsencode(os.path.relpath(real, root.directory))):
+                settled.add(real)
+            elif (found := upper.status(hole)) and stat.S_ISDIR(found.st_mode):
+                upper.remove(hole)
+    with logged("store a root's hidden paths"):  # a full disk must not lock the person out
+        write_file(file, b"\0".join([b"1", *map(os.fsencode, sorted(settled))]))
+    return settled
+
+
+class HiddenPaths:
+    """The paths given to `add`, and our own temporary files."""
+
+    def __init__(self) -> None:
+        self._paths: set[bytes] = set()
+        self._starts: tuple[bytes, ...] = ()
+        self._holes: dict[bytes, list[bytes]] = {}
+
+    def add(self, root: Root, real_paths: Iterable[str]) -> None:
+        """Hide paths of a root. The view of an added root lacks them. Mounts cover the others."""
+        inner = [os.fsencode(os.path.relpath(path, root.directory)) for path in real_paths]
+        self._paths = self._paths | {join(root.name, path) for path in inner}
         self._starts = tuple(path + b"/" for path in self._paths)
+        self._holes[root.name] = inner if root.is_added else []
+
+    def holes_in(self, top: bytes) -> list[bytes]:
+        """What a root's view must leave out, relative to the root."""
+        return self._holes.get(top, [])
 
     def __contains__(self, path: bytes) -> bool:
         if path.find(TEMPORARY_PREFIX) >= 0:  # faster than `in`, which first tries it as an int

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from copy import copy
 
-from shadowsh.linux.tree import ROOT, ancestors, split, tree_order
+from shadowsh.linux.tree import ROOT, ancestors, split, top_of, tree_order
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import (
     CLOCK_TICK_NS,
@@ -109,12 +109,13 @@ class Recorder:
 
         Without `events`, the paths are ones that we wrote, and so no part of a command.
         """
-        batch = _Batch(events, is_all_hidden=not self._backend.shows_host)
+        batch = _Batch(events, self._backend)
         pending = self._with_unknown_parents(set(paths))
         while pending:
             ordered = sorted(pending, key=tree_order)
             found = zip(ordered, self._upper.entries(ordered), strict=True)
             moved = [(path, entry) for path, entry in found if self._differs(path, entry, batch)]
+            self.host_watcher.insist_on(path for path, entry in moved if is_directory(entry))
             hosts = self._host.entries([path for path, _ in moved])
             # After reading the host, so that no edit can fall between the two.
             batch.host_events = self._unfollowed.followed_by(self.host_watcher.peek())
@@ -231,18 +232,20 @@ class Recorder:
 class _Batch:
     """What one examination has found so far."""
 
-    def __init__(self, events: Events | None, *, is_all_hidden: bool) -> None:
+    def __init__(self, events: Events | None, backend: Backend) -> None:
         self.events = events
         self.host_events = Events()
         self.newly_covering: set[bytes] = set()
         self.hidden: set[bytes] = set()  # host paths below `newly_covering`
         self.new_bases: list[tuple[bytes, Row]] = []
-        self._covers: dict[bytes, tuple[bool, bool]] = {ROOT: (is_all_hidden, is_all_hidden)}
+        self._covers = {top: (not backend.shows_host(top),) * 2 for top in backend.tops}
 
     def cover_over(self, path: bytes, ledger: Ledger) -> tuple[bool, bool]:
         """Whether a directory above hides the host's entry now, and whether one already did."""
         unknown = []
         above = split(path)[0]
+        if above == ROOT:
+            return self._covers[top_of(path)]
         while above not in self._covers:
             unknown.append(above)
             above = split(above)[0]

@@ -8,7 +8,7 @@ import sqlite3
 import stat
 from contextlib import suppress
 
-from shadowsh.linux.tree import GRAFT, ROOT, ancestors, is_under, join, split, tree_order
+from shadowsh.linux.tree import ROOT, ancestors, join, split, top_of, tree_order
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.files import Files, equal
@@ -18,7 +18,7 @@ from shadowsh.view import write
 from shadowsh.view.backends.base import Backend
 from shadowsh.view.backends.overlay import INODE_BITS
 from shadowsh.view.databases import Databases, logs_of
-from shadowsh.view.gitplaces import GitPlaces, may_be_gits
+from shadowsh.view.gitplaces import GitPlaces, is_in_usual_git_directory, may_be_gits
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.rebase import Rebaser
 from shadowsh.view.record import Recorder
@@ -81,6 +81,7 @@ class Refresher:
             self._keep_whole(main)
         found = zip(ordered, self._host.entries(ordered), self._view.entries(ordered), strict=True)
         wrong, moved, edited, budget = {}, {}, {}, Budget()
+        watcher = self._recorder.host_watcher
         for path, host, view in found:
             row = self._ledger.rows.get(path)
             if is_file(host) and ((row and row.changed) or events.concern(path)):
@@ -88,7 +89,8 @@ class Refresher:
             if self._is_wrong(path, host, view):
                 wrong[path] = host
             elif row is None:
-                if announce and path in events.paths and budget.take(host.size if host else 0):
+                is_told = announce and path in events.paths and not watcher.is_skimmed(path)
+                if is_told and budget.take(host.size if host else 0):
                     wrong[path] = host
             elif (row := self._ledger.rows[path]).changed and not is_untouched(row.base, host):
                 moved[path] = host
@@ -133,7 +135,7 @@ class Refresher:
         `then` is its row before the refresh. A file that is open for writing in the jail has been
         given the edit in place, and git reads its own files under a lock.
         """
-        if b"/.git/" in b"/" + path or is_under(path, GRAFT):
+        if is_in_usual_git_directory(path):
             return False
         now = self._ledger.rows.get(path)
         if then and now and known_equal(then.staged, now.staged):  # the view is as it was
@@ -159,15 +161,16 @@ class Refresher:
         through the view, if the kernel allows that.
         """
         evicted: set[bytes] = set()
-        opaque = {ROOT: False}
+        opaque = dict.fromkeys(self._backend.tops, False)
+        paths = list(filter(self._backend.shows_host, paths))
         found = zip(paths, self._host.entries(paths), self._view.entries(paths), strict=True)
-        if not self._backend.shows_host:
-            return evicted
         for path, host, view in found:
             if not (host and view and is_directory(host) and is_directory(view)):
                 continue
-            if path in (ROOT, GRAFT) or not (host.inode ^ view.inode) & INODE_BITS:
+            if path == top_of(path) or not (host.inode ^ view.inode) & INODE_BITS:
                 continue
+            if self._hidden.holes_in(top_of(path)) and self._hidden.are_in(path):
+                continue  # its inode is that of the layer with the holes
             if path in evicted or self._is_in_opaque(path, opaque):
                 continue
             below = {path, *self._view.tree.descendants(path), *self._ledger.below(path)}
@@ -224,13 +227,16 @@ class Refresher:
         """The host's paths that a whiteout, a file or an opaque directory hides from the view."""
         rows = self._ledger.rows
         covering = [path for path, row in rows.items() if row.covers]
-        tops = [p for p in covering if p == ROOT or not ((r := rows.get(split(p)[0])) and r.covers)]
+        tops = [
+            p for p in covering if p == top_of(p) or not ((r := rows.get(split(p)[0])) and r.covers)
+        ]
         found: set[bytes] = set()
         for top, host in sorted(
             zip(tops, self._host.entries(tops), strict=True), key=lambda p: p[0]
         ):
-            if is_directory(host) and top not in found:
-                found.update(self._recorder.host_watcher.walk(top))
+            if is_directory(host):
+                below = self._recorder.host_watcher.walk(top)
+                found.update(path for path in below if top_of(path) == top_of(top))
         return found
 
     def _is_wrong(self, path: bytes, host: Entry | None, view: Entry | None) -> bool:

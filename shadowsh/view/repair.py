@@ -41,7 +41,7 @@ class Repairer:
         With `announce`, a file watcher in the jail hears the host's `events` as they happened.
         """
         copies = dict(zip(wrong, write.with_current_times([*wrong.values()]), strict=True))
-        if not self._backend.shows_host:
+        if self._backend.has_a_copy:
             copies |= {path: host for path, host in wrong.items() if self._keeps_time(path, host)}
         self._events = events
         self._in_place = events.paths - events.arrived if announce else set()
@@ -77,6 +77,8 @@ class Repairer:
 
         An older time could hide the change from `make`, so the file must be new or just edited.
         """
+        if self._backend.shows_host(path):
+            return False
         if path not in self._ledger.rows:
             return True
         is_prompt = self._recorder.host_watcher.descriptor is not None

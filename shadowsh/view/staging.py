@@ -1,21 +1,22 @@
 """One session's staged changes, kept in step with the jail and with the host."""
 
+import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from shadowsh.guards.guarded import GuardedPaths
 from shadowsh.linux.proctables import ProcTables
-from shadowsh.linux.tree import ROOT
+from shadowsh.linux.tree import ROOT, is_under
 from shadowsh.store.entry import Entry, is_directory
 from shadowsh.store.files import Files
 from shadowsh.store.location import Location
-from shadowsh.store.roots import Roots
+from shadowsh.store.roots import Root, Roots
 from shadowsh.store.session import SessionStore
 from shadowsh.store.transaction import Transaction
 from shadowsh.view.absorbed import AbsorbedChanges
-from shadowsh.view.backends.choose import BACKENDS
+from shadowsh.view.backends.base import Backend
 from shadowsh.view.checkignore import IgnoreCheckers
 from shadowsh.view.databases import Databases
 from shadowsh.view.hidden import HiddenPaths
@@ -46,26 +47,29 @@ class Staging:
         self,
         location: Location,
         roots: Roots,
-        backend: str,
-        hidden: Iterable[str],
+        hidden_in: Callable[[Root], Iterable[str]],
         rules: MaskRules,
     ) -> None:
         self.directory, self.roots = location.directory, roots
-        self.hidden = HiddenPaths(roots.project, hidden)
+        self.hidden = HiddenPaths()
+        for root in roots.all:
+            self.hidden.add(root, hidden_in(root))
         self.jailed_processes = ProcTables()
         self.store = store = SessionStore(location, roots)
         self.ledger, self.history, self.contents = store.ledger, store.history, store.contents
         self.transaction = store.transaction
-        self.backend = BACKENDS[backend](roots, location.directory)
+        self.backend = Backend(roots, location.directory, self.hidden)
         self.project, self.upper = Files(self.backend.host), Files(self.backend.upper)
-        self.masked_project = MaskedFiles(self.backend.host, roots.project, rules)
+        self.masked_project = MaskedFiles(self.backend.host, roots, rules)
         self.databases = Databases(self.masked_project, self.upper, self.ledger)
-        self.guarded = GuardedPaths(roots.project)
+        self.guarded = GuardedPaths(roots)
         self.ignore_checkers = IgnoreCheckers(roots.project, f"{location.directory}/ignore")
         self.recent_edits = RecentEdits(self.jailed_processes)
         self.recorder = Recorder(
             self.backend, self.masked_project, store, self.hidden, self.recent_edits
         )
+        for root in roots.added:
+            self.recorder.host_watcher.add_graft(root.name)
         self._layers = Layers(
             self.directory, roots, self.backend, self.masked_project, store, self.recorder
         )
@@ -83,7 +87,7 @@ class Staging:
         self.masked_project.secrets.have_credentials_moved()
         secrets = self._survey_project()
         self._catch_up()
-        self.backend.mount()
+        self.backend.mount(self.roots.all)
         self.view = Files(self.backend.view)
         self._refresher = Refresher(
             self.backend, self.masked_project, self.store, self.recorder, self.hidden
@@ -91,17 +95,76 @@ class Staging:
         self.repairer = self._layers.repairer = self._refresher.repairer
         self.recorder.stale.update(secrets, self.ledger.rows, self._refresher.covered_host_paths())
         self.recorder.stale.update(self.absorbed.paths)
+        rows = self.ledger.rows.items()
+        self.recorder.host_watcher.insist_on(p for p, row in rows if is_directory(row.staged))
         self.recorder.written = {
             p for p, row in self.ledger.rows.items() if is_directory(row.staged)
         }
         self.sync()
+
+    def add_root(self, root: Root, hidden: Iterable[str]) -> None:
+        """Stage one more directory, whose view is mounted at once."""
+        self.sync()
+        self.hidden.add(root, hidden)
+        self.backend.add(root)
+        try:
+            self.backend.mount([root])
+        except Exception:
+            self.backend.remove(root)
+            raise
+        self.roots.add(root)
+        self.transaction.record_roots()
+        recorder, watcher = self.recorder, self.recorder.host_watcher
+        watcher.add_graft(root.name)
+        self.masked_project.secrets.note_new_root()
+        if root.kind == "home":
+            found = watcher.skim(root.name)
+        else:
+            found = watcher.walk(root.name)
+            self.guarded.update(found)
+        recorder.upper_watcher.walk(root.name)
+        recorder.examine([root.name])
+        recorder.stale.update(found if root.backend == "copy" else ())
+        self.look_for_secrets(found)
+
+    def release(self, root: Root) -> bool:
+        """Drop an added root from the ledger, unless something is staged there. Then only close."""
+        held = (*self.ledger.changed, *self.repositories.followed, *self.absorbed.paths)
+        if self.history.unfinished() or any(is_under(path, root.name) for path in held):
+            return False
+        for path in [root.name, *self.ledger.below(root.name)]:
+            self.transaction.drop(path)
+        with self.durably():
+            return True
+
+    def is_in_place(self, root: Root) -> bool:
+        """Whether the directory that is staged is the one that has the root's path now."""
+        return root.is_present and os.path.samefile(
+            root.directory, self.backend.host.top(root.name)
+        )
+
+    def replaced_root(self) -> Root | None:
+        """An added root that has come, gone or been replaced since it was opened."""
+        for root in self.roots.added:
+            if root.is_present if root.name in self.backend.gone else not self.is_in_place(root):
+                return root
+        return None
+
+    def look_for_secrets(self, paths: list[bytes]) -> None:
+        """Mask the secrets among these paths of the host."""
+        self.recorder.stale |= self.masked_project.affected_by(paths)
+        self.sync()
+
+    def _skim(self) -> list[bytes]:
+        watcher = self.recorder.host_watcher
+        return [path for top in watcher.skimmed for path in watcher.skim(top)]
 
     def _survey_project(self) -> set[bytes]:
         """Look for secrets and guarded names everywhere. Returns the paths that may need a mask."""
         walked = self.recorder.host_watcher.walk()
         everything = [path for path in walked if path.find(b".git/objects/") < 0]
         self.guarded.update(everything)
-        return self.masked_project.affected_by(everything, is_all=True)
+        return self.masked_project.affected_by(everything + self._skim(), is_all=True)
 
     def _catch_up(self) -> None:
         """Record what the last supervisor had no time to, and start afresh if nothing is staged."""
@@ -113,7 +176,7 @@ class Staging:
             recorder.record(everything=True)
             recorder.host_watcher.peek().lost = False  # a new mount has looked nothing up
             is_needed = self.ledger.changed or self.repositories.followed
-            if is_needed or self.history.unfinished() or not self.backend.shows_host:
+            if is_needed or self.history.unfinished() or self.backend.has_a_copy:
                 self._remove_temporary_files()
                 return
         self._empty_upper()
@@ -138,7 +201,7 @@ class Staging:
         transaction.set_fact("backend", self.backend.name.encode())
         self._add_facts()
         transaction.commit_or_fail()
-        if not self.backend.shows_host:
+        if self.backend.has_a_copy:
             with transaction.durably():  # or after a power cut the copy would be emptied again
                 pass
 
@@ -156,6 +219,7 @@ class Staging:
             times = {path: now.st_ctime_ns for path, now in scanned if path not in self.hidden}
             changed.update(path for path, _ in times.items() ^ self._change_times.items())
             self._change_times = times if self.recorder.host_watcher.descriptor is None else {}
+            changed.update(() if self._change_times else self._skim())
         return list(changed)
 
     def sync(self, *, thorough: bool = False, retry: bool = False) -> None:
@@ -164,6 +228,8 @@ class Staging:
         recorder = self.recorder
         started, version = time.time_ns(), self.repositories.version
         self.guarded.expire()
+        if skimmed := recorder.host_watcher.skimmed:  # where the host's changes may go unheard
+            self.backend.forget_lookups(skimmed)
         with self.recent_edits.recording():
             recorder.record(everything=thorough)
         self._hold_written()

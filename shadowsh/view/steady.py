@@ -36,7 +36,7 @@ class SteadyStatus:
         for path in self._held.keys() & written:
             self._release(path)
         files = []
-        for path in written if self._backend.shows_host else ():
+        for path in filter(self._backend.shows_host, written):
             row = rows.get(path)
             if row and is_file(row.staged) and holds_copies(split(path)[0]):
                 files.append(path)

@@ -1,15 +1,16 @@
 """Which paths of a tree have changed, as inotify tells it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Protocol
 
 import msgspec
 
 from shadowsh.linux import inotify, mounts
-from shadowsh.linux.tree import GRAFT, ROOT, Tree, ancestors, join
+from shadowsh.linux.tree import ROOT, Tree, ancestors, closing, join, top_of
 from shadowsh.places import is_within
+from shadowsh.view.skim import is_bulk, skim
 
 _CAME = inotify.CREATE | inotify.MOVED_TO
 _WENT = inotify.DELETE | inotify.MOVED_FROM
@@ -88,10 +89,36 @@ class Watcher:
         self._most_watches = inotify.watch_limit() // _WATCH_LIMIT_DIVISOR
         self._events = Events()
         self._inotify: inotify.Inotify | None = None
+        self.skimmed: list[bytes] = []  # the grafts that are watched only in part
+        self._skimmed_watches: set[int] = set()
         with suppress(OSError):  # without inotify, callers scan the tree instead
-            tops = {os.readlink(f"/proc/self/fd/{tree.top(name)}") for name in (ROOT, GRAFT)}
-            if not any(map(unheard_file_systems, tops)):
+            if all(map(self._can_hear, (ROOT, *tree.walked_grafts))):
                 self._inotify = inotify.Inotify()
+
+    def _can_hear(self, top: bytes) -> bool:
+        return not unheard_file_systems(os.readlink(f"/proc/self/fd/{self._tree.top(top)}"))
+
+    def add_graft(self, top: bytes) -> None:
+        """Prepare for a new graft. One that is not walked is skimmed."""
+        if top not in self._tree.walked_grafts:
+            self.skimmed.append(top)
+        elif not self._can_hear(top):
+            self._give_up()
+
+    def is_skimmed(self, path: bytes) -> bool:
+        return bool(self.skimmed) and top_of(path) in self.skimmed
+
+    def skim(self, top: bytes) -> list[bytes]:
+        """The paths of a skimmed graft that may be secrets. It is watched while there is room."""
+        found = skim(self._tree, top, self._enter)
+        return [path for path in found if path not in self._hidden]
+
+    def insist_on(self, directories: Iterable[bytes]) -> None:
+        """Watch these directories of skimmed grafts, even those that a skim passes over."""
+        for directory in filter(self.is_skimmed, directories if self.skimmed else ()):
+            # The host may have no such directory.
+            with suppress(OSError), closing(self._tree.open(directory, os.O_DIRECTORY)) as opened:
+                self._watch_skimmed(directory, opened)
 
     @property
     def descriptor(self) -> int | None:
@@ -114,16 +141,31 @@ class Watcher:
         """Watch a directory that a walk has reached. Returns whether to descend into it."""
         if directory in self._hidden:
             return False
-        if self._inotify:
+        if self.is_skimmed(directory):
+            if is_bulk(directory):
+                return False
+            if len(self._skimmed_watches) < self._most_watches // 2:
+                self._watch_skimmed(directory, opened)
+        elif self._inotify:
             try:
                 self._directories[self._inotify.watch(opened, _MASK)] = directory
-                has_room = len(self._directories) <= self._most_watches
+                has_room = len(self._directories) - len(self._skimmed_watches) <= self._most_watches
             except OSError:
                 has_room = False
             if not has_room:
-                self._inotify.close()
-                self._inotify = None
+                self._give_up()
         return True
+
+    def _watch_skimmed(self, directory: bytes, opened: int) -> None:
+        if self._inotify:
+            with suppress(OSError):  # the user has no watch left
+                self._skimmed_watches.add(watch := self._inotify.watch(opened, _MASK))
+                self._directories[watch] = directory
+
+    def _give_up(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+        self._inotify = None
 
     def peek(self) -> Events:
         """All that has happened since the last `take`."""
@@ -148,6 +190,7 @@ class Watcher:
                 self._events.lost = True
             elif mask & inotify.WATCH_GONE:
                 self._directories.pop(watch, None)
+                self._skimmed_watches.discard(watch)
             elif directory is not None:
                 path = join(directory, name) if name else directory
                 if path in self._hidden:

@@ -12,6 +12,7 @@ SECTIONS = {
     "peers": commands.beside_peers,
     "commands": commands.at_each_size,
     "start": commands.first_command,
+    "home": commands.staged_home,
     "work": work.real_projects,
     "files": work.many_files,
     "output": work.output,

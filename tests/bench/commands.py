@@ -118,3 +118,27 @@ def first_command(bench):
     compare("first command of a new session", times[empty], times["python"], "`python -c pass`", 20)
     extra = [each - statistics.median(times[empty]) for each in times[large]]
     compare("what 100,000 files add to that", extra, times["find"], "`find . -ls`", 2)
+
+
+def staged_home(bench):
+    home = bench.project("home", 500_000)
+    (project := home / "project").mkdir()
+    in_home = {"cwd": project, "env": {"HOME": str(home)}}
+
+    def forget(_name):
+        bench.run("shadow", "stop", "--all", cwd=project)
+        shutil.rmtree(bench.scratch / "state/shadowsh/sessions", ignore_errors=True)
+
+    first = spawner("shadow", "run", "--quiet", "--also", home, "--", "true", **in_home)
+    times = take_turns({"first": first, "find": spawner("find", home, **in_home)}, 9, before=forget)
+    work = "first command with `--also ~`, and 500,000 files there"
+    compare(work, times["first"], times["find"], "`find ~`", 2)
+    forget(None)
+    first()
+    other = {"HOME": str(home), "SHADOWSH_SESSION": "without"}
+    contenders = {
+        "with": spawner("shadowsh", "-c", "true", **in_home),
+        "without": spawner("shadowsh", "-c", "true", cwd=project, env=other),
+    }
+    times = take_turns(contenders, 500)
+    compare("`true` after that", times["with"], times["without"], "without `--also`", 1.15)

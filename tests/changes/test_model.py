@@ -1,12 +1,15 @@
 """Random work on both sides, against a model made of two plain directories.
 
+The project's `x` is a directory, or else a link to a second root on another file system.
 SHADOWSH_MODEL_RUNS sets how many runs of 40 steps there are.
 """
 
 import os
 import shutil
 import subprocess
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -21,7 +24,8 @@ from hypothesis.stateful import (
 
 from support import remove_tree, snapshot, wait_until
 
-paths = st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map("/".join)
+names = st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map("/".join)
+paths = names | names.map("x/{}".format)
 # Each is a script, and the paths that it may touch.
 edits = st.one_of(
     st.builds(
@@ -35,7 +39,10 @@ edits = st.one_of(
     st.builds(lambda p: (f"ln -sT /proc/none {p}", [p]), paths),
     st.builds(lambda p, m: (f"chmod {m} {p}", [p]), paths, st.sampled_from([700, 755])),
 )
-LISTING = "{ find . -mindepth 1 -printf '%p %M %l\\n'; grep -r '' .; } | sort"
+LISTING = """for top in . x; do (cd $top
+    find . -mindepth 1 -name x -prune -o -printf '%p %M %l\\n'; grep -r --exclude-dir=x '' .
+) | sort; done"""
+START = "rm -rf a b c; mkdir -p a/a b; echo 1 > a/a/a; echo 2 > a/b; echo 3 > c"
 
 
 def is_within(path, top):
@@ -54,8 +61,10 @@ class Session(RuleBasedStateMachine):
         super().__init__()
         self.box, self.holders = box, ExitStack()
         box.shadow("discard")
-        box.host("rm -rf ./*; mkdir -p a/a b; echo 1 > a/a/a; echo 2 > a/b; echo 3 > c")
-        self.host, self.view = box.copy_of_project(), box.copy_of_project()
+        box.host(f"{START}; cd x; {START}")
+        self.host, self.view = (Path(tempfile.mkdtemp(dir=box.root)) for _ in range(2))
+        for directory in (self.host, self.view):
+            box.host(f"{START}; mkdir x; cd x; {START}", cwd=directory)
         self.undoable = []  # earlier views
         self.applies = []  # earlier projects
 
@@ -67,6 +76,14 @@ class Session(RuleBasedStateMachine):
     def staged(self):
         host, view = snapshot(self.host), snapshot(self.view)
         return {path for path in {*host, *view} if host.get(path) != view.get(path)}
+
+    def changes(self):
+        """Each with its paths as the model has them."""
+        x = os.path.relpath(self.box.elsewhere or self.box.project / "x", self.box.project)
+        return [
+            change | {key: change[key].replace(x, "x") for key in ("path", "from") if key in change}
+            for change in self.box.changes().values()
+        ]
 
     def copy(self, directory):
         kept = self.box.root / f"kept-{os.urandom(6).hex()}"
@@ -99,15 +116,15 @@ class Session(RuleBasedStateMachine):
         self.forget(self.undoable)
         self.forget(self.applies)
 
-    @rule(top=st.sampled_from([None, "a", "b", "c"]))
+    @rule(top=st.sampled_from([None, "a", "b", "c", "x"]))
     def apply(self, top):
-        changes = self.box.changes().values()
+        changes = self.changes()
         renames = [(c["path"][0], c["from"][0]) for c in changes if "from" in c]
         if not any(top in (None, p[0]) for p in self.staged()) or (top and any(map(len, renames))):
             return
-        self.box.apply(top or "--all")
+        self.box.apply((top == "x" and self.box.elsewhere) or top or "--all")
         self.applies.append(self.copy(self.host))
-        for name in top or "abc":
+        for name in top or "abcx":
             subprocess.run(
                 ["sh", "-c", f"rm -rf {name}; cp -a {self.view}/{name} . 2>&-"], cwd=self.host
             )
@@ -146,7 +163,7 @@ class Session(RuleBasedStateMachine):
         self.box.jail(f"rm -r {path}; {script.format(path)}")
         for directory in (self.box.project, self.host, self.view):
             self.box.host(f"echo added > {path}/c", cwd=directory)
-        assert "conflict" in self.box.changes()[path]["flags"]
+        assert "conflict" in next(c for c in self.changes() if c["path"] == path)["flags"]
         self.box.shadow("discard")
         self.forget(self.undoable)
         self.forget(self.applies)
@@ -164,7 +181,11 @@ class Session(RuleBasedStateMachine):
     @invariant()
     def matches_the_model(self):
         Session.steps += 1
-        assert snapshot(self.box.project) == snapshot(self.host)
+        for top in (".", "x"):
+            real, model = (
+                snapshot(each / top, skip=["x"]) for each in (self.box.project, self.host)
+            )
+            assert real == model
         seen = self.box.jail(LISTING)
         if "is stale" in seen.stderr:  # the one case that cannot be repaired while it is held
             self.holders.close()
@@ -174,16 +195,19 @@ class Session(RuleBasedStateMachine):
 
     @rule()
     def status(self):
-        listed = {
-            c[key] for c in self.box.changes().values() for key in ("path", "from") if key in c
-        }
+        listed = {c[key] for c in self.changes() for key in ("path", "from") if key in c}
         assert listed == self.staged()
 
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_the_view_and_the_project_follow_the_model(box):
-    runs = int(os.environ.get("SHADOWSH_MODEL_RUNS", 6))
+@pytest.mark.parametrize("roots", [1, 2])
+def test_the_view_and_the_project_follow_the_model(box, roots):
+    if roots == 2:
+        (box.project / "x").symlink_to(box.add_root_elsewhere())
+    else:
+        (box.project / "x").mkdir()
+    runs = int(os.environ.get("SHADOWSH_MODEL_RUNS", 4))
     options = settings(max_examples=runs, stateful_step_count=40)
     Session.steps = 0
     run_state_machine_as_test(lambda: Session(box), settings=options)

@@ -42,6 +42,34 @@ def test_the_project_is_wholly_before_or_wholly_after(box, how, verb):
 
 @pytest.mark.long
 @pytest.mark.parametrize("how", ["kill", "fail"])
+@pytest.mark.parametrize("verb", ["--all", "--rollback"])
+def test_two_roots_are_wholly_before_or_wholly_after_together(box, how, verb):
+    fuse = install_tripwire(box)
+    roots = box.project, box.add_root_elsewhere()
+    box.host(f"echo 1 > edited; cd {roots[1]}; {START}")
+    unapplied = [*map(snapshot, roots)]
+    box.jail(f"echo 2 > edited; cd {roots[1]}; {WORK}")
+    applied, staged = [*map(box.view, roots)], box.changes()
+    start, way_back = (unapplied, "--rollback") if verb == "--all" else (applied, "--all")
+    if verb == "--rollback":
+        box.apply()
+
+    for step in itertools.count():
+        fuse.write_text(f"{how} {step}")
+        result = box.apply(verb, code=None)
+        if fuse.exists():
+            break
+        changes = box.changes()
+        assert ([*map(snapshot, roots)], changes) in [(unapplied, staged), (applied, {})]
+        if [*map(snapshot, roots)] != start:
+            box.apply(way_back)
+    assert step > 15
+    assert result.returncode == 0
+    assert [*map(box.view, roots)] == applied
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("how", ["kill", "fail"])
 @pytest.mark.parametrize("verb", ["discard", "undo"])
 def test_the_view_is_wholly_before_or_wholly_after_and_no_command_is_blamed(box, how, verb):
     fuse = install_tripwire(box)

@@ -9,6 +9,7 @@ import pytest
 from shadowsh.linux.tree import Tree
 from shadowsh.store.entry import Entry
 from shadowsh.view.write import make_directory
+
 from support import snapshot
 
 WRITE_BACK = 'old=$(cat file); echo; read; echo "$old" jail > file'

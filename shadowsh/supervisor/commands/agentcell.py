@@ -122,7 +122,7 @@ class AgentCell:
     def guard(self) -> ShadowError | None:
         """Show the agent the person's version of all that it loads or runs. A command can undo a
         mount by replacing the file under it, so this is repeated."""
-        grants, project = self.grants, self._services.location.project
+        grants = self.grants
         with self._lock, self._services.workspace.turn() as staging:
             staging.sync()
             self._root.show_installs(self.cell, grants.programs.outside)
@@ -132,7 +132,7 @@ class AgentCell:
                 *grants.guard.masked(staging),
             ]
             for path in {*paths, *filter(staging.view.entry, masked)}:
-                target = f"{project}/{os.fsdecode(path)}"
+                target = staging.roots.real(path)
                 if staging.masked_project.entry(path) and path not in grants.dotenv:
                     self._attach(target, target)
                 elif is_directory(staging.view.entry(path)):

@@ -197,6 +197,7 @@ class AgentRun:
         request.project = os.fsencode(services.location.project)
         frames.send(call.client, Kind.ACCEPTED)
         run = self._current_run()
+        services.added_roots.take_up((), call.notify)
         cell = self._widened or services.cells.sealed()
         agent.share_with(cell)
         command = Command(call, run, services, self._name)

@@ -56,8 +56,10 @@ def needs_a_terminal(live: LiveSettings, request: RunRequest) -> bool:
 
 def run_command(services: Services, call: Call) -> None:
     request, run = call.request, services.live.for_run(call.request.settings)
+    added = services.added_roots
+    added.take_up(run.options.get("also", ()), call.notify)
     if request.flags & requests.IS_RUN and not request.starts_in_project:
-        request.cwd = request.project
+        request.cwd = request.cwd if added.is_shown(os.fsdecode(request.cwd)) else request.project
     if not request.flags & requests.IS_SHELL and (keys := run.settings.untrusted):
         call.notify(f"{PROJECT_FILE} is not trusted, so {', '.join(keys)} is ignored: shadow trust")
     for layer in layers.missing(run.config.allow_missing):

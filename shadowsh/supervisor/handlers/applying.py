@@ -2,7 +2,6 @@
 
 from shadowsh.changes import describe
 from shadowsh.git.picture import take_picture
-from shadowsh.linux.tree import ROOT
 from shadowsh.operations import apply as applying
 from shadowsh.operations import base, branch, inuse, journal, landing, moments, plan, push
 from shadowsh.operations.landing import Landing
@@ -85,7 +84,7 @@ def _land(
     applying.apply_steps(
         staging, steps, landings, conversation.report_progress, force=request.force
     )
-    staging.absorbed.forget([ROOT] if request.paths is None else [step.path for step in steps])
+    staging.absorbed.forget(None if request.paths is None else [step.path for step in steps])
     staging.repositories.has_landed = bool(landings)
 
 

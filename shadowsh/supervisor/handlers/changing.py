@@ -5,7 +5,6 @@ import os
 from shadowsh.changes import describe
 from shadowsh.changes.gitdescribe import describe_courses, describe_pushes
 from shadowsh.config.checks import size_of
-from shadowsh.linux.tree import ROOT
 from shadowsh.operations import discard as discarding
 from shadowsh.operations import export as exporting
 from shadowsh.operations import inuse, journal, plan, retention, rollback
@@ -45,7 +44,7 @@ def discard(conversation: Conversation, request: verbs.Discard) -> verbs.Discard
     if request.is_preview:
         outcome.snapshot = conversation.take_snapshot()
         return outcome
-    staging.absorbed.forget(conversation.locate(request.paths) or [ROOT])
+    staging.absorbed.forget(conversation.locate(request.paths))
     if planned.changes or (is_all and choice.picture.works):
         conversation.commands.log_progress()
         operation, rewritten = discarding.discard(staging, planned, is_all=is_all)

@@ -22,6 +22,14 @@ def allow(conversation: Conversation, request: verbs.Allow) -> verbs.Allowed:
 
 
 @handler
+def list_roots(conversation: Conversation, request: verbs.Roots) -> verbs.AddedRoots:
+    added = conversation.services.added_roots
+    for directory in request.remove:
+        added.forget(directory)
+    return verbs.AddedRoots(added.listed())
+
+
+@handler
 def explain_settings(
     conversation: Conversation, request: verbs.ExplainSettings
 ) -> verbs.SettingNotes:

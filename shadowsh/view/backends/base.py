@@ -1,45 +1,72 @@
-"""What a view is made of, whichever way it is made."""
+"""What a view is made of, whichever way each of its roots is made."""
 
 import os
 import stat
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shadowsh.linux.tree import Tree, closing
-from shadowsh.store.roots import Roots
+from shadowsh.linux.tree import ROOT, Tree, closing, top_of
+from shadowsh.store.roots import Root, Roots
+from shadowsh.view.backends.copy import Copy
+from shadowsh.view.backends.overlay import Overlay
+from shadowsh.view.hidden import HiddenPaths
+
+BACKENDS: dict[str, type[Overlay] | type[Copy]] = {"overlay": Overlay, "copy": Copy}
 
 
-class Backend(ABC):
-    """A way to make the view, with its three trees: `host`, `upper` and `view`.
+class Backend:
+    """The view of all roots, as three trees: `host`, `upper` and, once it is mounted, `view`.
 
-    `upper` holds what the jail has written. A linked git directory is grafted onto each tree, and
-    each of the session's directories has a twin for it.
+    `upper` holds what the jail has written. Each root but the project is grafted onto each tree,
+    and has directories of its own in the session.
     """
 
-    name: str
-    shows_host: bool  # whether the view passes through what `upper` lacks
+    host: Tree
     upper: Tree
     view: Tree
 
-    def __init__(self, roots: Roots, directory: str) -> None:
-        self.host = Tree(roots.project, roots.linked)
-        self._directory = directory
-        self._parts = {root.name: root.suffix for root in roots.all}
+    def __init__(self, roots: Roots, directory: str, hidden: HiddenPaths) -> None:
+        self.name = roots.all[0].backend
+        self._directory, self._hidden = directory, hidden
+        self.gone: set[bytes] = set()  # the added roots that the host lacked
+        self._parts: dict[bytes, Overlay | Copy] = {}
+        for root in roots.all:
+            self.add(root)
 
-    def _host_mode(self, top: bytes) -> int:
-        status = self.host.status(top)
-        return stat.S_IMODE(status.st_mode) if status else 0o700
+    def add(self, root: Root) -> None:
+        """Open a root. One that has gone from the host counts as empty, so its changes are kept."""
+        source = root.directory
+        if root.is_added and not root.is_present:
+            self.gone.add(root.name)
+            os.makedirs(source := f"{self._directory}/gone{root.suffix}", 0o755, exist_ok=True)
+        upper = f"{self._directory}/upper{root.suffix}"
+        if not os.path.exists(upper):
+            os.makedirs(f"{upper}.new", 0o700, exist_ok=True)
+            os.chmod(f"{upper}.new", stat.S_IMODE(os.stat(source).st_mode))
+            os.rename(f"{upper}.new", upper)
+        if root.name == ROOT:
+            self.host, self.upper = Tree(source), Tree(upper)
+        else:
+            self.host.graft(root.name, source, is_walked=root.kind != "home")
+            self.upper.graft(root.name, upper)
+        self._parts[root.name] = BACKENDS[root.backend](self._directory, root.suffix)
 
-    def _own_tree(self, name: str) -> Tree:
-        """Open a tree in the session's directory, making it with the host's mode if need be."""
-        paths = [f"{self._directory}/{name}{suffix}" for suffix in self._parts.values()]
-        for top, path in zip(self._parts, paths, strict=True):
-            if not os.path.exists(path):
-                os.makedirs(f"{path}.new", 0o700, exist_ok=True)
-                os.chmod(f"{path}.new", self._host_mode(top))
-                os.rename(f"{path}.new", path)
-        return Tree(*paths)
+    def remove(self, root: Root) -> None:
+        """Undo `add`, for a root that could not be mounted."""
+        del self._parts[root.name]
+        self.host.prune(root.name)
+        self.upper.prune(root.name)
+
+    def mount(self, roots: Iterable[Root]) -> None:
+        """Make each root's view appear at `view` in the session's directory, with its suffix."""
+        for root in roots:
+            host, upper = self.host.top(root.name), self.upper.top(root.name)
+            holes = self._hidden.holes_in(root.name)
+            shown = self._parts[root.name].mount(host, upper, holes)
+            if root.name == ROOT:
+                self.view = Tree(shown)
+            else:
+                self.view.graft(root.name, shown, is_walked=root.kind != "home")
 
     def empty_upper(self) -> None:
         """Remove all that the jail has written.
@@ -48,15 +75,24 @@ class Backend(ABC):
         """
         for top in self._parts:
             self.upper.empty(top)
-            self.upper.set_mode(top, self._host_mode(top))
+            self.upper.set_mode(top, stat.S_IMODE(os.fstat(self.host.top(top)).st_mode))
 
-    @abstractmethod
-    def mount(self) -> None:
-        """Make the view appear at `view` in the session's directory."""
+    @property
+    def tops(self) -> list[bytes]:
+        return list(self._parts)
 
-    @abstractmethod
-    def forget_lookups(self) -> None:
-        """Make the view look at the host again, where it can."""
+    @property
+    def has_a_copy(self) -> bool:
+        return not all(map(self.shows_host, self._parts))
+
+    def shows_host(self, path: bytes) -> bool:
+        """Whether the view passes through what `upper` lacks, in the root of this path."""
+        return self._parts[top_of(path)].shows_host
+
+    def forget_lookups(self, tops: Iterable[bytes] | None = None) -> None:
+        """Make the view look at the host again, where it can: in these roots, or in all."""
+        for top in self._parts if tops is None else tops:
+            self._parts[top].forget_lookups()
 
     def await_calls(self, directories: Iterable[bytes]) -> None:
         """Wait for each system call that is adding a name to these directories of the view."""
@@ -69,10 +105,10 @@ class Backend(ABC):
             ):
                 next(entries, None)
 
-    @abstractmethod
     def holds_copies(self, directory: bytes) -> bool:
         """Whether a directory of `upper` may hold entries that were copied up from the host."""
+        return self._parts[top_of(directory)].holds_copies(self.upper, directory)
 
-    @abstractmethod
     def is_opaque(self, directory: bytes) -> bool:
         """Whether a directory of `upper` hides the host's directory of that name."""
+        return self._parts[top_of(directory)].is_opaque(self.upper, directory)

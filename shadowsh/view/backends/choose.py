@@ -11,13 +11,8 @@ from shadowsh.jail.diagnosis import Layer, setting_up
 from shadowsh.linux import mounts
 from shadowsh.linux.tree import Tree, remove_tree
 from shadowsh.places import is_within
-from shadowsh.store.roots import Roots
 from shadowsh.text.quoting import quote
-from shadowsh.view.backends.base import Backend
-from shadowsh.view.backends.copy import Copy
 from shadowsh.view.backends.overlay import Overlay
-
-BACKENDS: dict[str, type[Backend]] = {"overlay": Overlay, "copy": Copy}
 
 
 def try_overlay(directory: str) -> None:
@@ -28,37 +23,37 @@ def try_overlay(directory: str) -> None:
     scratch = f"{directory}/trial-{os.urandom(4).hex()}"
     with ExitStack() as stack:
         stack.callback(remove_tree, scratch)
-        os.makedirs(f"{scratch}/project/replaced", 0o700)
-        overlay = Overlay(Roots(f"{scratch}/project"), scratch)
-        overlay.mount()
-        try:
-            with setting_up(Layer.OVERLAY):
-                overlay.view.status(b"late")
-                os.mknod(f"{scratch}/project/late")
-                overlay.forget_lookups()
-                os.close(overlay.view.open_regular(b"late"))
-                overlay.view.remove(b"late")
-                overlay.view.remove(b"replaced")
-                overlay.view.make_directories(b"replaced")
-                if not overlay.is_opaque(b"replaced"):
-                    raise OSError(errno.ENOTSUP, "it keeps no extended attributes")
-        finally:
-            overlay.unmount()
-            overlay.host.close()
-            overlay.upper.close()
+        for name in ("project/replaced", "upper"):
+            os.makedirs(f"{scratch}/{name}", 0o700)
+        host, upper = (stack.enter_context(Tree(f"{scratch}/{n}")) for n in ("project", "upper"))
+        overlay = Overlay(scratch, "")
+        stack.callback(mounts.unmount, point := overlay.mount(host.root, upper.root, []))
+        with setting_up(Layer.OVERLAY), Tree(point) as view:
+            view.status(b"late")
+            os.mknod(f"{scratch}/project/late")
+            overlay.forget_lookups()
+            os.close(view.open_regular(b"late"))
+            view.remove(b"late")
+            view.remove(b"replaced")
+            view.make_directories(b"replaced")
+            if not overlay.is_opaque(upper, b"replaced"):
+                raise OSError(errno.ENOTSUP, "it keeps no extended attributes")
 
 
 def _is_not_among(skipped: set[bytes], directory: bytes, _opened: int) -> bool:
     return directory not in skipped
 
 
-def why_no_overlay(roots: list[str], hidden: Iterable[str], directory: str) -> str | None:
+def why_no_overlay(
+    roots: list[str], hidden: Iterable[str], directory: str, *, minds_owners: bool = True
+) -> str | None:
     """The reason that these roots need the copy backend. None if an overlay will work."""
     for point in mounts.mount_points():
-        if any(point != root and is_within(point, root) for root in roots):
+        is_inside = any(point != root and is_within(point, root) for root in roots)
+        if is_inside and not is_within(point, os.path.realpath(directory)):
             return f"{quote(point)} is a mount point inside the project"
     owner = os.geteuid(), os.getegid()
-    for root in roots:
+    for root in roots if minds_owners else ():
         skipped = {os.fsencode(os.path.relpath(path, root)) for path in hidden}
         with Tree(root) as tree:
             for path, status in tree.scan(partial(_is_not_among, skipped)):

@@ -9,7 +9,7 @@ import os
 import stat
 from typing import NamedTuple
 
-from shadowsh.linux.tree import Tree, is_under
+from shadowsh.linux.tree import Tree, as_named, has_graft_name, is_under
 from shadowsh.secrets.dotenv import secret_values
 from shadowsh.secrets.filenames import Kind
 from shadowsh.secrets.files import LARGEST, redact_file
@@ -18,6 +18,7 @@ from shadowsh.secrets.variables import SHORTEST_SECRET
 from shadowsh.store import content
 from shadowsh.store.entry import Entry
 from shadowsh.store.files import Files
+from shadowsh.store.roots import Roots
 from shadowsh.view.masking.secretfiles import SecretFiles, fingerprint
 from shadowsh.view.masking.tracked import TrackedFiles
 
@@ -28,7 +29,7 @@ class MaskRules(NamedTuple):
     """The settings that say what to mask, and what to leave as it is."""
 
     patterns: tuple[str, ...] = ()  # further files to mask, as in a .gitignore
-    exposed: tuple[bytes, ...] = ()  # paths at or below which nothing is masked
+    exposed: tuple[bytes, ...] = ()  # nothing at or below is masked; absolute outside the project
     unmasked: tuple[str, ...] = ()  # patterns of variables that keep their values
 
 
@@ -41,6 +42,10 @@ class Mask(NamedTuple):
     digest: bytes
     blob_id: bytes | None  # if git tracks the file, and so only its newer lines are masked
     values: tuple[bytes, ...]  # those that must not be logged
+
+
+def _is_exposed_by(path: bytes, exposed: bytes) -> bool:
+    return has_graft_name(path) == exposed.startswith(b"/") and is_under(as_named(path), exposed)
 
 
 def _redacted_lines(text: bytes) -> set[bytes]:
@@ -58,10 +63,10 @@ def _blank_lines_at_end(text: bytes) -> int:
 class MaskedFiles(Files):
     """The project's files, where each secret has the size and bytes of its mask."""
 
-    def __init__(self, tree: Tree, project: str, rules: MaskRules) -> None:
+    def __init__(self, tree: Tree, roots: Roots, rules: MaskRules) -> None:
         super().__init__(tree)
         self.rules = rules
-        self.secrets, self.tracked = SecretFiles(tree, project), TrackedFiles(tree, project)
+        self.secrets, self.tracked = SecretFiles(tree, roots), TrackedFiles(tree, roots.project)
         self.secrets.add_patterns(rules.patterns)
         self.masks: dict[bytes, Mask] = {}
         self.unmaskable: set[bytes] = set()  # asked for, but git has the same bytes
@@ -107,7 +112,7 @@ class MaskedFiles(Files):
 
     def _make_mask(self, path: bytes, entry: Entry, kind: Kind) -> Mask | None:
         """Redact a file. None if it is exposed, or if a mask would hide nothing."""
-        if not entry.size or any(is_under(path, each) for each in self.rules.exposed):
+        if not entry.size or any(_is_exposed_by(path, each) for each in self.rules.exposed):
             return None
         data = self.tree.read(path, LARGEST + 1)
         redacted = data and redact_file(kind, path, data, self._is_unmasked)
@@ -162,7 +167,7 @@ class MaskedFiles(Files):
     def affected_by(self, changed: list[bytes], *, is_all: bool = False) -> set[bytes]:
         """The paths that may need a mask, or lose one, after the project changed at these."""
         self.tracked.forget()
-        skipped = self.tracked.in_top_repository() if len(changed) > _MANY_PATHS else set()
+        skipped = self.tracked.in_top_repositories() if len(changed) > _MANY_PATHS else set()
         affected = self.secrets.update(changed, skipped, is_all=is_all)
         if is_all or any(path.endswith((b"/index", b".git")) for path in changed):
             affected.update(self._judged)

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from shadowsh import places
 from shadowsh.linux.survey import Remembered, Survey
-from shadowsh.linux.tree import ROOT, Tree, ancestors, closing, is_under
+from shadowsh.linux.tree import GRAFT, ROOT, Tree, ancestors, closing, is_under, top_of
 from shadowsh.secrets.contents import LARGEST_EXAMINED, kind_by_content
 from shadowsh.secrets.credentials import Credentials
 from shadowsh.secrets.filenames import Kind, is_template, kind_by_name, original_names
+from shadowsh.store.roots import Roots
+from shadowsh.view.gitplaces import is_in_usual_git_directory
 
 Fingerprint = tuple[int, int, int]  # what a link or a rename keeps
 
@@ -21,7 +23,8 @@ _SHORTEST_LINE = 6
 # Installed packages hold keys for their own tests, and there are very many such files.
 _NOT_EXAMINED = re.compile(
     rb"""(?x) (?:^|/) (?: node_modules | site-packages | __pycache__ | \.git | \.\. | \.\w*_?cache
-    | lib/python3[.\d]* | vendor/bundle | pkg/mod | \.cargo/registry | \.rustup | \.npm ) /"""
+    | lib/python3[.\d]* | vendor/bundle | pkg/mod | \.cargo/registry | \.rustup | \.npm ) /
+    | \0\.git/"""
 )
 
 
@@ -53,8 +56,8 @@ def _shares_a_line(one: bytes, other: bytes) -> bool:
 class SecretFiles:
     """Knows which files are secrets. Give `update` every path at which the project changes."""
 
-    def __init__(self, tree: Tree, project: str) -> None:
-        self._tree, self._project = tree, project
+    def __init__(self, tree: Tree, roots: Roots) -> None:
+        self._tree, self._roots = tree, roots
         self.patterns: tuple[str, ...] = ()
         self._listings: list[Callable[[str], bool]] = []
         self.known: dict[Fingerprint, Kind] = {}  # each secret, under whatever name
@@ -75,13 +78,18 @@ class SecretFiles:
             self._listings.append(GitIgnoreSpec.from_lines(map(str.lower, patterns)).match_file)
 
     def _relative(self, real: str) -> bytes | None:
-        is_inside = real != self._project and places.is_within(real, self._project)
-        return os.fsencode(real[len(self._project) + 1 :]) if is_inside else None
+        path = self._roots.locate(real)
+        return path if path and path != top_of(path) and top_of(path) != GRAFT else None
 
     def _find_credentials(self, survey: Survey) -> _InProject:
         found = Credentials(survey, places.homes(), os.environ)
         paths = filter(None, map(self._relative, found.paths))
         return _InProject(tuple(sorted(paths)), frozenset(found.inodes))
+
+    def note_new_root(self) -> None:
+        """Look for the person's credentials in it, before its paths are given to `update`."""
+        self._current_credentials = Remembered(self._find_credentials)
+        self.have_credentials_moved()
 
     def have_credentials_moved(self) -> bool:
         """Whether the person's credentials in the project have changed since the last call.
@@ -98,9 +106,9 @@ class SecretFiles:
         return bool(self._listings) and self._is_listed(path)
 
     def _is_listed(self, path: bytes) -> bool:
-        if b"/.git/" in b"/" + path or path.startswith(b"../"):
+        if is_in_usual_git_directory(path):
             return False
-        return any(is_listed(os.fsdecode(path).lower()) for is_listed in self._listings)
+        return any(is_listed(self._roots.spelled(path).lower()) for is_listed in self._listings)
 
     def _kind_by_own_path(self, path: bytes) -> Kind | None:
         kind = kind_by_name(path)
@@ -171,7 +179,7 @@ class SecretFiles:
                 self._links.discard(path)
         aliases: dict[bytes, list[bytes]] = {}
         for link in sorted(self._links):
-            if target := self._relative(os.path.realpath(f"{self._project}/{os.fsdecode(link)}")):
+            if target := self._relative(os.path.realpath(self._roots.real(link))):
                 aliases.setdefault(target, []).append(link)
         moved = {t for t in {*aliases, *self._aliases} if aliases.get(t) != self._aliases.get(t)}
         self._aliases = aliases

@@ -3,7 +3,14 @@
 import hashlib
 
 from shadowsh.hostgit import ask_git
-from shadowsh.linux.tree import ROOT, Tree, ancestors, join
+from shadowsh.linux.tree import (
+    ROOT,
+    Tree,
+    above_in_root,
+    as_named,
+    has_graft_name,
+    join,
+)
 
 
 def _is_blob(id_: bytes, data: bytes) -> bool:
@@ -24,17 +31,25 @@ class TrackedFiles:
 
     def _listing(self, top: bytes) -> bytes:
         if top not in self._listings:
-            self._listings[top] = ask_git(self._project, "-C", top, "ls-files", "--stage", "-z")
+            self._listings[top] = self._ask(top, "ls-files", "--stage", "-z")
         return self._listings[top]
+
+    def _ask(self, top: bytes, *arguments: str | bytes) -> bytes:
+        return ask_git(self._project, "-C", as_named(top), *arguments)
 
     def _locate(self, path: bytes) -> tuple[bytes, bytes]:
         """The repository that holds a path, and the path within it."""
-        top = next((a for a in ancestors(path) if self._tree.status(join(a, b".git"))), ROOT)
+        *inner, root = above_in_root(path)
+        top = next((a for a in inner if self._tree.status(join(a, b".git"))), root)
         return top, path if top == ROOT else path[len(top) + 1 :]
 
-    def in_top_repository(self) -> set[bytes]:
-        """The paths that the project's own repository tracks, without those of nested ones."""
-        return {entry.partition(b"\t")[2] for entry in self._listing(ROOT).split(b"\0")}
+    def in_top_repositories(self) -> set[bytes]:
+        """The paths that each root's own repository tracks, without those of nested ones."""
+        return {
+            join(top, entry.partition(b"\t")[2])
+            for top in (ROOT, *filter(has_graft_name, self._tree.walked_grafts))
+            for entry in self._listing(top).split(b"\0")
+        }
 
     def blob_id(self, path: bytes) -> bytes | None:
         """The file's object id in the index, in hex. None if the file is not tracked."""
@@ -50,7 +65,7 @@ class TrackedFiles:
         if _is_blob(blob_id, data):
             return None
         top, inner = self._locate(path)
-        attribute = ask_git(self._project, "-C", top, "check-attr", "-z", "filter", "--", inner)
+        attribute = self._ask(top, "check-attr", "-z", "filter", "--", inner)
         if not attribute.endswith((b"\0unspecified\0", b"\0unset\0")):
             return None
-        return ask_git(self._project, "-C", top, "cat-file", "blob", blob_id)
+        return self._ask(top, "cat-file", "blob", blob_id)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from shadowsh.gitrepo import index
 from shadowsh.gitrepo.refs import is_head
-from shadowsh.linux.tree import ROOT, all_above, ancestors, join, tree_order
+from shadowsh.linux.tree import ROOT, all_above, ancestors, join, top_of, tree_order
 from shadowsh.store.entry import Entry, is_directory, is_untouched
 from shadowsh.view.checkignore import IgnoreCheckers
 from shadowsh.view.gitplaces import may_be_gits
@@ -25,7 +25,7 @@ def versioned(
 ) -> list[bytes]:
     """Those of these paths that belong to the commit, and not to git, a submodule or a build."""
     layers = repository.layers
-    asked = [p for p in paths if p != ROOT and not may_be_gits(p + b"/")]
+    asked = [p for p in paths if p != ROOT and top_of(p) == ROOT and not may_be_gits(p + b"/")]
     nested = {
         d for d in {*all_above(asked), *asked} - {ROOT} if layers.host.entry(join(d, b".git"))
     }

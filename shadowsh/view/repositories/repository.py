@@ -62,8 +62,7 @@ class Repository:
         self._listed: dict[object, index.Entries] = {}
 
     def real_path(self, path: bytes) -> str:
-        roots = self.layers.roots
-        return os.path.normpath(os.path.join(roots.project, roots.spelled(path)))
+        return self.layers.roots.real(path)
 
     def path(self, inner: bytes) -> bytes:
         return join(self.directory, inner)

@@ -1,0 +1,262 @@
+"""`--also` stages more directories, each as the project is staged."""
+
+import os
+import subprocess
+
+import pytest
+
+from support import assert_cause_and_hint, snapshot, write_files
+
+TOKEN = "ghp_" + "k3Xv9Qm2Lr8Tz5Wb7Nc4Hd6Jf1Gs0Ay2Pe9U"
+
+
+@pytest.fixture
+def lib(box):
+    write_files(box.home, {"lib/a.py": "1\n2\n3\n4\n5\n", "lib/old": "old\n"})
+    return box.home / "lib"
+
+
+def also(box, directory, script="true", **options):
+    return box.shadow("run", "-q", "--also", directory, "--", "bash", "-c", script, **options)
+
+
+def test_changes_are_staged_shown_applied_and_rolled_back_with_the_projects(box, lib):
+    before = snapshot(lib)
+    also(box, "../lib", "echo new > own; cd ../lib; sed -i s/1/one/ a.py; rm old; mkdir d; : > d/e")
+    staged = {"own": "added", "../lib/a.py": "modified", "../lib/old": "deleted"}
+    staged |= {"../lib/d": "added", "../lib/d/e": "added"}
+    assert box.kinds() == staged and snapshot(lib) == before
+    assert "--- a/../lib/a.py\n+++ b/../lib/a.py\n" in box.shadow("diff").stdout
+    assert "../lib/a.py" in box.shadow("diff", "--stat").stdout
+    box.apply()
+    assert (lib / "a.py").read_text()[:4] == "one\n" and box.read("own") == "new\n"
+    assert box.kinds() == {}
+    box.shadow("apply", "--rollback")
+    assert box.kinds() == staged and snapshot(lib) == before
+
+
+@pytest.mark.parametrize("meanwhile", ["true", "shadow stop", "shadow stop; shadow gc"])
+def test_it_stays_a_root_and_merges_the_persons_edits(box, lib, meanwhile):
+    also(box, lib, "sed -i s/1/jail/ ../lib/a.py")
+    box.host(f"{meanwhile}; sed -i s/5/mine/ ../lib/a.py; echo later > ../lib/later")
+    assert box.jail("cat ../lib/{a.py,later}").stdout == "jail\n2\n3\n4\nmine\nlater\n"
+
+
+def test_a_conflict_in_one_root_stops_the_apply_in_all(box, lib):
+    also(box, lib, "echo jail | tee own > ../lib/old")
+    (lib / "old").write_text("mine\n")
+    assert "../lib/old" in box.apply(code=3).stderr
+    assert not (box.project / "own").exists()
+
+
+@pytest.mark.parametrize(
+    ("named", "left"),
+    [
+        (".", {"../lib/old", "../lib/new"}),
+        ("../lib", {"own"}),
+        ("~/lib/old", {"own", "../lib/new"}),
+        ("..", set()),
+    ],
+)
+@pytest.mark.parametrize("verb", ["apply", "discard"])
+def test_a_path_names_only_what_lies_below_it(box, lib, verb, named, left):
+    also(box, lib, "echo jail | tee own ../lib/old ../lib/new")
+    box.shadow(verb, "--yes", named)
+    assert box.kinds().keys() == left
+
+
+def test_undo_reverts_a_command_in_both(box, lib):
+    also(box, lib, "echo first > ../lib/old")
+    box.jail("rm ../lib/old; touch own")
+    box.shadow("undo")
+    assert box.kinds() == {"../lib/old": "modified"}
+    assert box.jail("cat ../lib/old").stdout == "first\n"
+
+
+def test_a_file_moves_between_roots_and_a_directory_within_one(box, lib):
+    write_files(lib, {"d/file": "in"})
+    also(box, lib, "mv ../lib/a.py .; perl -e 'rename q(../lib/d), q(../lib/e) or die'")
+    assert box.changes()["a.py"]["from"] == "../lib/a.py"
+    box.apply()
+    assert snapshot(lib).keys() == {"old", "e", "e/file"}
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("name", [".env", "notes/deploy.sh", "listed.txt", "sub/x.private"])
+def test_its_secrets_are_masked_and_keep_their_values(box, lib, name, when):
+    box.configure('mask = ["../lib/listed.txt", "*.private"]')
+    text = "plain words\n" if name.endswith(("txt", "private")) else f"export GH_TOKEN={TOKEN}\n"
+    if when == "after":
+        also(box, lib)
+    write_files(lib, {name: text})
+    assert also(box, lib, f"cat ../lib/{name}").stdout != text
+    assert box.kinds() == {}
+    shown = box.shadow("run", "-q", "--expose", lib / name, "--", "cat", lib / name)
+    assert shown.stdout == text
+
+
+def test_what_the_host_runs_there_is_sensitive(box, lib):
+    box.commit_all()
+    box.write({".git/hooks/pre-commit": "#!/bin/sh\n. ../lib/check.sh\n"})
+    box.host("cd ../lib; git init -q; git config core.hooksPath hooks; mkdir hooks; : > check.sh")
+    also(box, lib, "cd ../lib; echo x | tee .envrc hooks/pre-push check.sh a.py")
+    sensitive = {path for path, change in box.changes().items() if "sensitive" in change["flags"]}
+    assert sensitive == {"../lib/.envrc", "../lib/hooks/pre-push", "../lib/check.sh"}
+
+
+@pytest.mark.parametrize("is_worktree", [False, True])
+def test_its_commits_land_and_its_ignore_rules_count(box, lib, is_worktree):
+    box.host("cd ../lib; echo out > .gitignore; git init -qb main; git add .; git commit -qm first")
+    box.host("git -C ../lib remote add origin https://me:s3cretpass@example.test/lib")
+    box.host("git -C ../lib config commit.gpgsign true")
+    if is_worktree:
+        box.host("git -C ../lib worktree add -qb side ../side")
+    top = "../side" if is_worktree else "../lib"
+    seen = also(box, top, f"cd {top}; echo 6 | tee out >> a.py; git commit -qam six; git remote -v")
+    assert "s3cretpass" not in seen.stdout and "example.test" in seen.stdout
+    assert [commit["subject"] for commit in box.json("status")["commits"]] == ["six"]
+    assert box.changes()[f"{top}/out"]["flags"] == ["ignored"]
+    assert "+6" in box.shadow("diff", "--commits").stdout
+    box.apply()
+    assert box.host(f"cd {top}; git log -1 --format=%s; git status -s; git fsck").stdout == "six\n"
+
+
+def test_a_branch_takes_only_the_projects_changes(box, lib):
+    box.commit_all()
+    also(box, lib, "echo jail | tee own ../lib/old")
+    made = box.shadow("apply", "--yes", "--branch", "work")
+    assert "lib" in made.stdout + made.stderr
+    assert box.host("git ls-tree -r --name-only work").stdout == "own\n"
+
+
+def test_a_base_leaves_it_alone(box, lib):
+    box.commit_all()
+    box.shadow("run", "--base", "HEAD", "--also", lib, "--", "true")
+    (lib / "old").write_text("mine\n")
+    assert box.jail("cat ../lib/old").stdout == "mine\n" and box.kinds() == {}
+
+
+@pytest.mark.parametrize("order", [("../src", "../src/lib"), ("../src/lib", "../src")])
+def test_roots_may_contain_each_other(box, order):
+    write_files(box.home, {"src/lib/file": "old\n", "src/lib/.env": f"A={TOKEN}\n"})
+    for number, directory in enumerate(order):
+        also(box, directory, f"echo {number} >> ../src/lib/file")
+    for _ in range(2):
+        seen = box.jail("touch ../src/top; cat ../src/lib/{file,.env}").stdout
+        assert seen.startswith("old\n0\n1\n") and TOKEN not in seen
+        assert box.kinds() == {"../src/lib/file": "modified", "../src/top": "added"}
+        box.shadow("stop")
+    box.apply()
+    assert (box.home / "src/lib/file").read_text() == "old\n0\n1\n"
+
+
+def test_a_job_goes_on_and_gets_the_new_root(box, lib):
+    with box.job("echo $$ > /tmp/pid; echo; read; echo job > ../lib/job"):
+        also(box, lib, "kill -0 $(cat /tmp/pid) && touch ../lib/new")
+    assert box.kinds() == {"../lib/new": "added", "../lib/job": "added"}
+
+
+def test_the_setting_counts_from_the_next_command_both_ways(box, lib):
+    with box.job("echo; read"):
+        box.configure('also = ["../lib", "../missing"]')
+        assert "../missing" in box.jail("echo jail > ../lib/old").stderr
+        box.configure("")
+        box.jail("test ! -e ../lib/a.py")
+    box.shadow("stop")
+    box.apply()
+    assert (lib / "old").read_text() == "jail\n"
+
+
+def test_a_projects_setting_needs_trust(box, lib):
+    box.write({".shadowsh.toml": 'also = ["../lib"]'})
+    box.jail("test ! -e ../lib/old")
+    box.shadow("trust")
+    box.jail("test -e ../lib/old")
+
+
+def test_it_can_be_removed_and_its_history_still_reads(box, lib):
+    also(box, lib, "echo jail > ../lib/old")
+    box.apply()
+    assert box.json("roots")["roots"] == [str(lib)]
+    assert box.json("roots", "--remove", "../lib")["roots"] == []
+    box.jail("test ! -e ../lib/old")
+    box.shadow("stop")
+    assert [change["path"] for change in box.log()[0]["changes"]] == ["../lib/old"]
+    for verb in (["apply", "--rollback"], ["undo", "1"]):
+        assert_cause_and_hint(box.shadow(*verb, code=3), "no longer staged", "--also")
+    also(box, lib)
+    box.shadow("apply", "--rollback")
+    assert (lib / "old").read_text() == "old\n"
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_its_changes_outlive_a_time_when_it_is_gone(box, lib, is_stopped):
+    also(box, lib, "echo jail | tee own ../lib/new >> ../lib/old")
+    box.host("shadow stop" if is_stopped else "true")
+    lib.rename(box.home / "away")
+    assert "is gone" in box.jail("true").stderr
+    assert "moved or removed" in box.apply("../lib/new", code=3).stderr
+    box.shadow("export", box.root / "out")
+    assert (box.root / f"out/also{lib}/new").read_text() == "jail\n"
+    (box.home / "away").rename(lib)
+    box.apply()
+    assert (lib / "old").read_text() == "old\njail\n" and (lib / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("named", "why"),
+    [
+        ("../missing", "no such directory"),
+        ("../lib/old", "no such directory"),
+        ("/", "system directory"),
+        ("/usr/share", "may not write"),
+        ("/tmp", "its own"),
+        ("~/.ssh", "hidden"),
+        ("~/.local/state/shadowsh", "hidden"),
+        ("link", "is a link"),
+    ],
+)
+def test_a_bad_directory_is_refused(box, lib, named, why):
+    write_files(box.home, {".ssh/id_rsa": "key"})
+    (box.project / "link").symlink_to(lib)
+    assert_cause_and_hint(also(box, named, code=125), why)
+    assert box.json("roots")["roots"] == []
+
+
+def test_a_root_with_another_groups_files_can_be_written(box, lib):
+    os.chown(lib / "old", -1, next(group for group in os.getgroups() if group != os.getgid()))
+    also(box, lib, "echo jail >> ../lib/old")
+    assert box.kinds() == {"../lib/old": "modified"}
+
+
+def test_a_root_on_another_file_system_and_outside_home(box):
+    write_files(other := box.add_root_elsewhere(), {"file": "old\n", ".env": f"A={TOKEN}\n"})
+    box.jail(f"cd {other}; echo jail >> file; echo B=1 >> .env")
+    box.apply("--all", "--include-sensitive")
+    assert (other / ".env").read_text() == f"A={TOKEN}\nB=1\n"
+    box.shadow("apply", "--rollback")
+    assert (other / "file").read_text() == "old\n"
+
+
+def test_a_root_where_the_running_jail_may_not_write_leaves_its_jobs_running(box, lib):
+    script = f"""mount --bind {lib} /mnt
+        exec setpriv --ambient-caps=-all --inh-caps=-all bash -ec '
+        shadowsh -c "mkfifo /tmp/go; (cat /tmp/go; touch job /tmp/done) >/dev/null 2>&1 &"
+        shadow run --also /mnt -- sh -c "touch /mnt/new; : > /tmp/go"
+        shadowsh -c "until test -e /tmp/done; do sleep .01; done"
+        shadow apply --all --yes; shadow stop'"""
+    result = box.execute("unshare", "-cm", "--keep-caps", "bash", "-ec", script)
+    assert (lib / "new").exists() and (box.project / "job").exists(), result
+
+
+def test_python_takes_it_too(box, lib):
+    box.jail("true")
+    session = box.api()
+    assert (
+        session.run(
+            "echo jail > ../lib/old", also=["../lib"], shell=True, stdin=subprocess.DEVNULL
+        ).returncode
+        == 0
+    )
+    assert session.roots() == [str(lib)]
+    assert [change["path"] for change in session.apply(lib)["applied"]] == ["../lib/old"]
