@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 from shadowsh import places
+from shadowsh.policy.caches import MOVING_VARIABLES, OUTPUTS, is_provided
 from shadowsh.policy.gitoverrides import with_overrides
 from shadowsh.secrets.variables import SecretValues, is_secret
 
@@ -24,9 +25,11 @@ _POINTS_AT_HOST = re.compile(
 # Dropped where they name a place that the jail cannot write, so that tools use their default.
 _DIRECTORIES = frozenset(
     [b"TMPDIR", b"TMP", b"TEMP"]
-    + [b"UV_CACHE_DIR", b"PIP_CACHE_DIR", b"npm_config_cache", b"GOCACHE"]
+    + [name.encode() for name in MOVING_VARIABLES]
     + [b"XDG_%b_HOME" % kind for kind in (b"CACHE", b"CONFIG", b"DATA", b"STATE")]
 )
+# Moved below the jail's own /var/tmp instead, since the default is in the project.
+_OUTPUTS = frozenset(name.encode() for name in OUTPUTS)
 
 
 class EnvironmentFilter:
@@ -70,7 +73,11 @@ class EnvironmentFilter:
         if is_secret(name, value):
             # git refuses to run if one of a numbered set is missing.
             return name + b"=\0" if name.startswith(b"GIT_CONFIG_VALUE_") else b""
+        if name in _OUTPUTS and not self._is_writable(os.fsdecode(value)):
+            return b"%b=/var/tmp/moved%b\0" % (name, os.path.normpath(value))
         unusable = name in _DIRECTORIES and not self._is_writable(os.fsdecode(value))
+        if unusable and is_provided(name.decode(), os.fsdecode(value)):
+            return entry + b"\0"
         return b"" if unusable or _POINTS_AT_HOST.fullmatch(name) else entry + b"\0"
 
 

@@ -14,6 +14,15 @@ class Found:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """A path that the jail does not see, though something points at it."""
+
+    path: str
+    pointer: str  # a path, or a $VARIABLE
+    why: str  # it follows the pointer in a sentence
+
+
+@dataclass(frozen=True)
 class Facts:
     """All that `make_plan` needs to know about the host."""
 
@@ -28,10 +37,14 @@ class Facts:
     system: tuple[Found, ...] = ()
     toolchains: tuple[Found, ...] = ()
     caches: tuple[Found, ...] = ()
+    packages: tuple[Found, ...] = ()  # source code that the project links to
+    omitted: frozenset[str] = frozenset()  # the parts of packages and caches that are not needed
+    left_out: tuple[LeftOut, ...] = ()
     exposed: tuple[Found, ...] = ()  # by the configuration
     toolchain_secrets: Mapping[str, bool] = field(default_factory=dict)  # True if the file exists
     redacted: Mapping[str, bytes] = field(default_factory=dict)  # copies of toolchains' files
     generated: Mapping[str, bytes] = field(default_factory=dict)  # for /etc and the jail's home
+    start_up_links: Mapping[str, str] = field(default_factory=dict)  # to some of those
     modes: Mapping[str, int] = field(default_factory=dict)  # of generated files, where it matters
     git_links: Mapping[str, str] = field(default_factory=dict)  # to what git's pointers name
     git_stores: tuple[Found, ...] = ()  # object directories and the like, outside the roots

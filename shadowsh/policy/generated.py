@@ -8,17 +8,7 @@ from shadowsh import places
 from shadowsh.places import SHELLRC
 from shadowsh.policy.addresses import RESOLVER
 from shadowsh.policy.hostpaths import is_private, read_small
-from shadowsh.secrets.filenames import Kind
-from shadowsh.secrets.files import redact_file
-from shadowsh.secrets.scripts import redact_script, shell_of
 
-STARTUP_FILES = (
-    ".profile", ".bash_profile", ".bash_login", ".bash_logout", ".bashrc", ".bash_aliases",
-    ".bashrc.d/*", ".inputrc", ".dircolors", ".zshenv", ".zprofile", ".zshrc", ".zlogin",
-    ".p10k.zsh", ".oh-my-zsh/custom/*.zsh", ".config/zsh/.z*rc", ".config/zsh/.zshenv",
-    ".config/fish/config.fish", ".config/fish/conf.d/*.fish", ".config/fish/functions/*.fish",
-    ".config/starship.toml",
-)  # fmt: skip
 CERTIFICATE_VARIABLES = (
     "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT",
     "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "npm_config_cafile", "NPM_CONFIG_CAFILE",
@@ -55,24 +45,12 @@ def system_files() -> dict[str, bytes]:
     return files
 
 
-def _without_secrets(name: str, text: bytes) -> bytes:
-    if shell := shell_of(name, text):
-        return redact_script(text, shell)
-    redacted = redact_file(Kind.SETTINGS, os.fsencode(name), text)
-    return redacted.text if redacted else text
-
-
 def home_files(home: str) -> dict[str, bytes]:
-    """The files that the jail's home starts with, by path, without their secrets."""
-    files = {}
-    for pattern in STARTUP_FILES:
-        for name in glob.glob(pattern, root_dir=home):
-            if (script := read_small(os.path.join(home, name))) is not None:
-                files[os.path.join(home, name)] = _without_secrets(name, script)
-    if os.path.isdir(places.xdg_directory("XDG_CACHE_HOME", ".cache") + "/uv"):
-        # Its cache and the project are different mounts here, of which uv would warn each time.
-        files[os.path.join(home, ".config/uv/uv.toml")] = b'link-mode = "copy"\n'
-    return files
+    """The settings of our own that the jail's home starts with, by path."""
+    if not os.path.isdir(places.xdg_directory("XDG_CACHE_HOME", ".cache") + "/uv"):
+        return {}
+    # Its cache and the project are different mounts here, of which uv would warn each time.
+    return {os.path.join(home, ".config/uv/uv.toml"): b'link-mode = "copy"\n'}
 
 
 def certificates_in(path: str) -> bytes:

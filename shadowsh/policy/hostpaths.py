@@ -2,7 +2,9 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+
+from shadowsh.places import is_within, within_any
 
 _MOST_LINKS = 40
 _LARGEST_READ = 1 << 20
@@ -36,6 +38,37 @@ def links_along(path: str) -> dict[str, str]:
             reached = "/" if target.startswith("/") else reached
             break
     return links
+
+
+def resolved_within(path: str, directory: str) -> str:
+    """Where a path leads by the links in one directory. It tells nothing of what lies outside."""
+    reached, ahead, followed = "/", path.split("/")[::-1], 0
+    while ahead:
+        step = os.path.normpath(os.path.join(reached, ahead.pop()))
+        if followed < _MOST_LINKS and is_within(step, directory) and os.path.islink(step):
+            target, followed = os.readlink(step), followed + 1
+            ahead += target.split("/")[::-1]
+            step = "/" if target.startswith("/") else reached
+        reached = step
+    return reached
+
+
+def entries_of(directory: str) -> list[os.DirEntry[str]]:
+    """What a directory holds. Nothing if it cannot be listed."""
+    try:
+        return list(os.scandir(directory))
+    except OSError:
+        return []
+
+
+def all_but(directory: str, kept: Collection[str]) -> Iterator[str]:
+    """The paths to leave out of a directory, so that only the `kept` ones below it show."""
+    if not within_any(directory, kept):
+        for entry in entries_of(directory):
+            if any(is_within(path, entry.path) for path in kept):
+                yield from all_but(entry.path, kept)
+            else:
+                yield entry.path
 
 
 def is_private(status: os.stat_result) -> bool:

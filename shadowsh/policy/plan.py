@@ -39,6 +39,8 @@ class Plan(NamedTuple):
     modes: Mapping[str, int]  # of some of the files
     links: Mapping[str, str]
     covers: Mapping[str, bool]  # hidden paths in the project, and whether each is a directory
+    # Overlays that only hide things. Writing to another checkout must fail, and not vanish.
+    read_only_overlays: frozenset[str] = frozenset()
 
 
 def _writable(facts: Facts) -> dict[str, Writable]:
@@ -78,19 +80,22 @@ def make_plan(
     unwanted = [*facts.hidden, *KERNEL, "/dev"]
     toolchains = [found for found in facts.toolchains if not within_any(found.real, unwanted)]
     stores = [found for found in facts.git_stores if not within_any(found.real, unwanted)]
+    packages = [found for found in facts.packages if not within_any(found.real, unwanted)]
     in_home = [t for t in toolchains if has_writable_toolchains and is_within(t.real, facts.home)]
     wanted = {
         found.real
-        for found in (*in_home, *facts.caches)
+        for found in (*in_home, *facts.caches, *packages)
         if found.can_be_overlay and not within_any(found.real, [*unwanted, project])
     }
     taken = [*facts.generated, *writable, *facts.homes, *facts.state]
-    overlays = _overlays(wanted.difference(no_overlay), (hidden | secrets) - exposed, copies, taken)
+    absent = (hidden | secrets | facts.omitted) - exposed
+    overlays = _overlays(wanted.difference(no_overlay), absent, copies, taken)
+    hidden.update(p for p in facts.omitted if not within_any(p, overlays))
     files = {p: text for p, text in copies.items() if not within_any(p, [*overlays, *hidden])}
     files |= facts.generated
 
     caches = (found for found in facts.caches if within_any(found.real, overlays))
-    shown: list[Found] = [*toolchains, *caches, *stores, *facts.system, *facts.exposed]
+    shown: list[Found] = [*toolchains, *caches, *packages, *stores, *facts.system, *facts.exposed]
     shown = [found for found in shown if not within_any(found.real, facts.state)]
     is_there = {f.real: f.real in files or within_any(f.real, overlays) for f in shown}
     read_only = {
@@ -107,6 +112,7 @@ def make_plan(
         frozenset({*hidden, *files, *writable, *facts.homes, "/proc", "/dev", "/run"}),
         files,
         facts.modes,
-        {**facts.links_to_home, **facts.git_links, **links, **LINKS},
+        {**facts.start_up_links, **facts.links_to_home, **facts.git_links, **links, **LINKS},
         facts.covers,
+        frozenset(overlays.keys() & {found.real for found in packages}),
     )

@@ -3,11 +3,12 @@
 import glob
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from shadowsh.linux.survey import Survey
+from shadowsh.policy.hostpaths import entries_of
 from shadowsh.policy.toolchains import is_whole_install
 from shadowsh.secrets.contents import LARGEST_EXAMINED, kind_by_content
 from shadowsh.secrets.filenames import Kind, kind_by_name
@@ -32,6 +33,7 @@ _INSTALLS = (
 )  # fmt: skip
 _HOLDS_INSTALLS = ("envs", "python")
 _DEPTH, _MOST_ENTRIES = 4, 3000  # of the search in a directory of the person's own
+_SOURCE_DEPTH, _MOST_SOURCES = 12, 10_000  # of the search in a linked package
 _PACKAGES = ("node_modules", "site-packages", ".git", "man", "doc", "include", "test", "tests")
 
 
@@ -104,8 +106,33 @@ def secrets_in(real: str) -> Withheld:
     hidden = {path for path in named if not (os.path.isdir(path) or _read(path).startswith(b"#!"))}
     later = (f"{install}/{name}" for install in installs for name in _WRITTEN_LATER)
     hidden.update(path for path in later if not os.path.lexists(path))
+    return _examined(_candidates(real), hidden)
+
+
+def secrets_in_source(real: str, omitted: Collection[str]) -> Withheld:
+    """Find the secrets in a folder of source code, apart from its `omitted` parts."""
+    later = (f"{real}/{name}" for name in (".git", ".env", ".env.local", ".envrc", ".npmrc"))
+    hidden = {path for path in later if not os.path.lexists(path)}
+    names = [entry.path for entry in entries_of(real) if entry.path not in omitted]
+    is_skipped = ("node_modules", ".git", "__pycache__").__contains__
+    for top in list(names):
+        if not (is_skipped(os.path.basename(top)) or os.path.islink(top)):
+            below = Survey().walk(top, _SOURCE_DEPTH, _MOST_SOURCES, is_skipped)
+            names += (entry.path for entry in below)
+    hidden.update(path for path in names if path.endswith("/.git"))
+    return _examined(names, hidden)
+
+
+def _examined(candidates: Iterable[str], hidden: set[str]) -> Withheld:
     copies = {}
-    for path in set(_candidates(real)) - hidden:
-        if (data := _read(path)) and (text := _redacted(path, data)) is not None:
-            copies[path] = text
+    for path in set(candidates) - hidden:
+        if data := _read(path):
+            if (text := _redacted(path, data)) is not None:
+                copies[path] = text
+        elif kind_by_name(os.fsencode(path)) in (Kind.WHOLE, Kind.DOTENV) and _is_large(path):
+            hidden.add(path)
     return Withheld(hidden, copies)
+
+
+def _is_large(path: str) -> bool:
+    return os.path.isfile(path) and os.lstat(path).st_size > LARGEST_EXAMINED

@@ -29,8 +29,24 @@ _RETRYING = (
     (re.compile(rb"\b(pip[x3]?|tox|nox|make)\b"), "pypi.org", b"PIP_RETRIES"),
 )
 _SEARCH = re.compile(rb"""(?:^|&& *|-c ['"]|xargs .*?)(?:[ef]?grep|rg|ag|ack|diff) [^;&|\n]*\Z""")
-_MOST_PATHS, _LONGEST_PATH = 50, 1024
+_MOST_PATHS, LONGEST_PATH = 50, 1024
+_OUTSIDE = "outside the project"
 _LOOPBACK = addresses.parse("127.0.0.1")
+
+
+def words_of(command: bytes) -> list[str]:
+    return [os.fsdecode(word) for word in dict.fromkeys(_WORD.findall(command))]
+
+
+def is_search(command: bytes) -> bool:
+    """Whether a command ends in a search, which fails by finding nothing."""
+    return bool(_SEARCH.search(command))
+
+
+def abbreviated(path: str) -> str:
+    """A path as a hint shows it."""
+    home = os.path.realpath(places.home())
+    return quote(f"~{path[len(home) :]}" if path.startswith(f"{home}/") else path)
 
 
 def without_retries(command: bytes | None, cell: Cell, environment: bytes) -> bytes:
@@ -66,7 +82,7 @@ def _named_paths(words: Iterable[bytes], cwd: bytes, home: str) -> Iterator[str]
     for word in map(os.fsdecode, words):
         if start := next(filter(word.startswith, starts), None):
             word = f"{home}/{word.removeprefix(start)}"
-        if word.startswith(("/", "../")) and len(word) < _LONGEST_PATH:
+        if word.startswith(("/", "../")) and len(word) < LONGEST_PATH:
             yield "/" + os.path.normpath(os.path.join(os.fsdecode(cwd), word)).lstrip("/")
 
 
@@ -91,7 +107,12 @@ def _why_hidden(cell: Cell, project: str, path: str) -> str | None:
     real = os.path.realpath(absent)
     if is_never_shown(os.path.realpath(path)) or within_any(real, (project, "/run")):
         return None
-    return "outside the project" if os.access(absent, os.R_OK) else None
+    return _OUTSIDE if os.access(absent, os.R_OK) else None
+
+
+def is_outside(cell: Cell, project: str, path: str) -> bool:
+    """Whether a path that the jail lacks can be exposed, and is no credential."""
+    return _why_hidden(cell, project, path) == _OUTSIDE
 
 
 def _masked(path: bytes, mask: Mask) -> Block:
@@ -102,9 +123,10 @@ def _masked(path: bytes, mask: Mask) -> Block:
 
 
 def read_masks(command: bytes, read: list[bytes], masks: Mapping[bytes, Mask]) -> list[Block]:
-    """For a command that failed after it read these. A search fails by finding nothing."""
-    is_search = _SEARCH.search(command)
-    return [] if is_search else [_masked(path, masks[path]) for path in read if path in masks]
+    """For a command that failed after it read these."""
+    if is_search(command):
+        return []
+    return [_masked(path, masks[path]) for path in read if path in masks]
 
 
 def hidden_paths(
@@ -117,5 +139,5 @@ def hidden_paths(
     home = os.path.realpath(places.home())
     for named in itertools.islice(_named_paths(words, request.cwd, home), _MOST_PATHS):
         if why := _why_hidden(cell, os.fsdecode(request.project), named):
-            shown = quote(f"~{named[len(home) :]}" if named.startswith(f"{home}/") else named)
+            shown = abbreviated(named)
             yield Block("path", shown, why, f"--expose {shown}")
