@@ -106,7 +106,10 @@ def build_mount_table(
             (storage.exchange, EXCHANGE, Access.PLAIN_FILES),
             *((path, path, Access.READ) for path in exposure.binds() if path not in writable),
             *((f"/dev/{name}", f"/dev/{name}", Access.DEVICE) for name in DEVICES),
-            *((source, place, Access.WRITE) for place, source in writable.items()),
+            *(
+                (source, place, Access.READ if place in plan.read_only_overlays else Access.WRITE)
+                for place, source in writable.items()
+            ),
             *(
                 (storage.empty(directory=is_directory), path, Access.COVER)
                 for path, is_directory in plan.covers.items()

@@ -23,7 +23,7 @@ from shadowsh.policy.toolchainsecrets import credential_files
 from shadowsh.text.quoting import quote
 
 _PATH_VARIABLES = re.compile(
-    rb"\0(?:PWD|TMPDIR|%b)=[^\0]*" % "|".join(generated.CERTIFICATE_VARIABLES).encode()
+    rb"\0(?:PWD|TMPDIR|GOTMPDIR|%b)=[^\0]*" % "|".join(generated.CERTIFICATE_VARIABLES).encode()
 )
 
 
@@ -48,7 +48,8 @@ class JailRoot:
         self._prepared, variables = named, as_mapping(environment)
         if variables.get("PWD", "").startswith("/"):
             mount_points.mirror_links(variables["PWD"])
-        mount_points.make_temporary_directory(variables.get("TMPDIR", ""))
+        for name in ("TMPDIR", "GOTMPDIR"):
+            mount_points.make_temporary_directory(variables.get(name, ""))
         if uses_exchange:  # a link: below home or /tmp, Landlock would allow any kind of file
             mount_points.link(exchange, EXCHANGE)
         for path in {variables.get(name, "") for name in generated.CERTIFICATE_VARIABLES}:

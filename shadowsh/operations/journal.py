@@ -19,6 +19,7 @@ from shadowsh.operations.transition import Progress, Transition
 from shadowsh.protocol.shapes import EntryKind
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.history import Details, Operation, State, Step
+from shadowsh.store.marks import needs_mark, with_marks
 from shadowsh.store.transaction import Transaction
 from shadowsh.text.quoting import name_some, quote
 from shadowsh.view import write
@@ -41,6 +42,8 @@ def write_project(
     the operation's state, inside the commit point.
     """
     afters = write.with_current_times([step.after for step in steps])
+    wanted = [needs_mark(step.path, step.after, is_apply=kind == "apply") for step in steps]
+    afters = with_marks(afters, wanted)
     steps = [replace(step, after=after) for step, after in zip(steps, afters, strict=True)]
     check_roots(staging, steps, details.git)
     gitsteps.check(staging, details.git)

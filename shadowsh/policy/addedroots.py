@@ -16,6 +16,7 @@ from shadowsh.policy.hidden import (
     why_no_root,
 )
 from shadowsh.policy.hostpaths import links_along
+from shadowsh.policy.provenance import applied_link
 from shadowsh.secrets.credentials import usual_places
 from shadowsh.text.quoting import quote
 
@@ -37,12 +38,11 @@ def directories_for(named: str, staged: list[str]) -> list[str]:
     real = os.path.realpath(path)
     if is_within(real, staged[0]):
         return []
-    # A link there may have come from the jail, or with a clone.
     in_home = [home for home in staged[1:] if any(is_within(each, home) for each in homes())]
     for link in links_along(path):
-        if within_any(link, set(staged).difference(in_home)):
+        if within_any(link, set(staged).difference(in_home)) or link == applied_link(path, staged[0]):
             hint = f"if you mean {quote(real)}, name that"
-            raise refuse(f"{quote(link)} is a link in a staged directory", hint)
+            raise refuse(f"{quote(link)} is a link that the jail or a clone may have made", hint)
     if not os.path.isdir(real):
         hint = "make it first, or name the directory around it"
         raise refuse("there is no such directory", hint)

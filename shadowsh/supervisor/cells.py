@@ -26,8 +26,10 @@ from shadowsh.policy.environment import EnvironmentFilter, as_mapping
 from shadowsh.policy.facts import Facts
 from shadowsh.policy.gitoverrides import override_files
 from shadowsh.policy.hidden import exposed_paths, hidden_in_project, present
+from shadowsh.policy.provenance import applied_link
 from shadowsh.store.location import Location
 from shadowsh.store.roots import LINKED_SUFFIX, holds_home
+from shadowsh.supervisor.commands.pointerhints import PointerHints
 from shadowsh.supervisor.disk import Disk
 from shadowsh.supervisor.dispatcher import Dispatcher
 from shadowsh.supervisor.layout import Layout
@@ -80,6 +82,7 @@ class Cells:
         self.unpublishable: dict[int, str] = {}  # why each configured port failed its last try
         self._told_ports: set[int] = set()
         self._is_closed = False
+        self.pointer_hints = PointerHints()
         self.filter_for = lru_cache(maxsize=8)(self._new_filter)
 
     @property
@@ -101,6 +104,7 @@ class Cells:
             if self._root is None:
                 self._first_environment = as_mapping(environment)
                 facts, storage = self.discover(self._first_environment), _storage(self._location)
+                self.pointer_hints.begin(facts.left_out, self._first_environment)
                 table = build_mount_table(facts, storage, self._overlays)
                 table = with_staged_pushes(table, storage, self._first_environment.get("PATH", ""))
                 self._root = JailRoot(table, storage, self._workspace.commands.home.mount_points)
@@ -108,11 +112,13 @@ class Cells:
             return self._root
 
     def discover(self, environment: Mapping[str, str]) -> Facts:
+        """Of a later caller's variables, only an agent's PATH and shell count, in its own cell."""
+        path = {name: environment[name] for name in environment.keys() & {"PATH", "SHADOWSH_SHELL"}}
         return discover(
             self._location.project,
             self._layout.linked,
             self._live.config,
-            environment,
+            {**self._first_environment, **path},
             nested=self._workspace.staging.guarded.nested_repositories(),
             added=[root.directory for root in self._workspace.staging.roots.added],
         )
@@ -318,6 +324,11 @@ class Cells:
         for path in paths:
             if not os.path.exists(path):
                 raise ShadowError(f"cannot expose {quote(path)}: there is no such path", "check it")
+            if link := applied_link(path, project):
+                raise ShadowError(
+                    f"cannot expose {quote(path)}: the jail made the link {quote(link)}",
+                    f"if you mean where it leads: --expose {quote(os.path.realpath(path))}",
+                )
         if not paths:
             return
         # What is staged stays so, as in the project.

@@ -13,6 +13,7 @@ from shadowsh.linux.libc import by_architecture, syscall
 from shadowsh.linux.tree import Tree, closing, join, split
 from shadowsh.store import content
 from shadowsh.store.entry import Entry, is_directory
+from shadowsh.store.marks import is_marked
 
 Source = Callable[[bytes, Entry], AbstractContextManager[content.Data]]  # opens an entry's bytes
 
@@ -50,6 +51,9 @@ def create(tree: Tree, path: bytes, entry: Entry, source: Source, origin: bytes)
     with tree.parent(path) as (directory, name):
         if stat.S_ISLNK(entry.mode):
             os.symlink(entry.content, name, dir_fd=directory)
+            if is_marked(entry.mtime):
+                times = (entry.mtime, entry.mtime)
+                os.utime(name, ns=times, dir_fd=directory, follow_symlinks=False)
         else:
             os.mknod(name, entry.mode, dir_fd=directory)
             tree.set_mode(path, entry.permissions)

@@ -65,6 +65,7 @@ class Command:
         self._call, self._client, self._request = call, call.client, call.request
         self._run, self._workspace, self._monitor = run, services.workspace, services.monitor
         self._setting_changes = services.setting_changes
+        self._pointer_hints = services.cells.pointer_hints
         self._is_agent = is_agent
         self._limits = Limits(run.config)
         self._has_timed_out = self._has_stopped = False
@@ -90,7 +91,7 @@ class Command:
                     status = self._follow(cell, keeper, plumbing, entry)
                 exit_code = EXIT_TIMED_OUT if self._has_timed_out else exit_code_of(status)
                 if exit_code and entry:
-                    self._find_blocks(cell, entry, started)
+                    self._find_blocks(cell, entry, started, exit_code)
                 before_exit()
                 lost_output = plumbing.finish()
                 self._workspace.record_before_exit()
@@ -103,7 +104,7 @@ class Command:
             self._report(status, lost_output)
             self._await_client_close(entry)
 
-    def _find_blocks(self, cell: Cell, entry: CommandRecord, started: float) -> None:
+    def _find_blocks(self, cell: Cell, entry: CommandRecord, started: float, code: int) -> None:
         self._workspace.commands.claim(entry)
         line, masks = (
             self._details.command or b"",
@@ -117,6 +118,11 @@ class Command:
             found += hints.host_services(cell, started)
             if not self._is_agent and not self._run.options.get("expose"):
                 found += hints.hidden_paths(line, self._request, cell, masks)
+                pointed = self._pointer_hints.blocks(
+                    line, self._request, cell, code, is_agents=bool(self._details.agent)
+                )
+                named = {block.target for block in found}
+                found += (block for block in pointed if block.target not in named)
         if not self._is_agent:
             found += hints.read_masks(
                 line, self._workspace.commands.mask_reads.since(started), masks
