@@ -3,12 +3,68 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
 
 from shadowsh.linux import mounts
-from shadowsh.linux.tree import Tree, remove_tree, split
+from shadowsh.linux.rebuild import rebuild_directory
+from shadowsh.linux.tree import Tree, ancestors, closing, remove_tree, split
 from shadowsh.logs import logged
+
+
+class _Mounted:
+    """One overlay, for renaming its directories."""
+
+    def __init__(self, lower: str, upper: str, point: str) -> None:
+        self._lower, self._upper, self._point = lower, upper, point
+        self._lock = threading.Lock()
+
+    def locate(self, in_jail: bytes, directory: os.stat_result) -> bytes | None:
+        """A directory's path in the overlay. An agent's cell mounts it at another place."""
+        names = in_jail.split(b"/")
+        endings = (b"/".join(names[start:]) for start in range(1, len(names)))
+        with Tree(self._point) as view:
+            for path in endings:
+                if (status := view.status(path)) and os.path.samestat(status, directory):
+                    return path
+        return None
+
+    def is_from_host(self, path: bytes) -> bool:
+        """Whether the host's directory shows at a path."""
+        with Tree(self._lower) as lower, Tree(self._upper) as upper:
+            for each in (path, *ancestors(path)):
+                # Usually the upper layer has no such directory, or that has no such attribute.
+                with suppress(OSError), closing(upper.open(each, os.O_DIRECTORY)) as opened:
+                    if os.getxattr(opened, "user.overlay.opaque") == b"y":
+                        return False
+            return lower.status(path) is not None
+
+    def make_renamable(self, path: bytes) -> None:
+        """If this fails, the jail's rename does, as one between file systems would."""
+        with self._lock, logged("copy up a directory"), Tree(self._point) as view:
+            if self.is_from_host(path):
+                rebuild_directory(view, path)
+
+
+_mounted: dict[int, _Mounted] = {}  # all in this process's mount namespace, by device number
+
+
+def work_before_rename(
+    in_jail: bytes, look_up: Callable[[bytes], os.stat_result | None]
+) -> Callable[[], None] | None:
+    """The slow work that lets a toolchain's or a cache's directory be renamed, if it needs any.
+
+    `look_up` gives the status of a path in the cell.
+    """
+    with logged("look at a directory that is being renamed"):
+        directory = look_up(in_jail) if _mounted else None
+        if directory and (overlay := _mounted.get(directory.st_dev)):
+            path = overlay.locate(in_jail, directory)
+            if path and overlay.is_from_host(path):
+                return partial(overlay.make_renamable, path)
+    return None
 
 
 class CacheOverlays:
@@ -57,6 +113,7 @@ class CacheOverlays:
                     with top.parent(path) as (directory, name):
                         os.mknod(name, stat.S_IFCHR, 0, dir_fd=directory)
             mounts.mount_overlay(parts[3], [top.root, host.root], upper.root, work.root)
+        _mounted[os.stat(parts[3]).st_dev] = _Mounted(real, parts[1], parts[3])
         return parts[3]
 
     def forget_lookups(self) -> None:
@@ -67,4 +124,6 @@ class CacheOverlays:
 
     def unmount(self) -> None:
         while self._points:
-            mounts.unmount(self._points.popitem()[1])
+            point = self._points.popitem()[1]
+            _mounted.pop(os.stat(point).st_dev, None)
+            mounts.unmount(point)
