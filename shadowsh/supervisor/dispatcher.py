@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from shadowsh.jail import links, renames
+from shadowsh.jail import links, overlays, owners, renames
 from shadowsh.jail.cell import Cell
 from shadowsh.linux import seccomp
 from shadowsh.linux.libc import by_architecture
@@ -47,6 +47,7 @@ class Dispatcher:
             _FALLOCATE: self._allocate,
             links.CALL: self._link,
             **dict.fromkeys(renames.CALLS, self._rename),
+            **dict.fromkeys(owners.CALLS, self._change_owner),
         }
         self._later = ThreadPoolExecutor(_MOST_THREADS)
         self._closed = os.eventfd(0)
@@ -82,14 +83,25 @@ class Dispatcher:
             seccomp.answer(self._cell.notifications, call, answer)
 
     def _rename(self, call: seccomp.Notification) -> Answer:
-        paths = self._workspace.project_directories(renames.renamed_directories(call))
+        directories = list(renames.renamed_directories(call))
+        paths = self._workspace.project_directories(directories)
+        in_overlays = [
+            work
+            for path in directories
+            if (work := overlays.work_before_rename(path, self._cell.status))
+        ]
 
         def copy_up() -> int:
             for path in paths:
                 self._workspace.make_renamable(path)
+            for work in in_overlays:
+                work()
             return 0
 
-        return copy_up if paths else 0
+        return copy_up if paths or in_overlays else 0
+
+    def _change_owner(self, call: seccomp.Notification) -> Answer:
+        return errno.EPERM if owners.names_a_stranger(call) else 0
 
     def _link(self, call: seccomp.Notification) -> Answer:
         """Make a local clone copy the project's objects, as it does between file systems.
@@ -98,7 +110,9 @@ class Dispatcher:
         already. Git takes that for an attack.
         """
         staging, source = self._workspace.staging, links.cloned_object(call)
-        path = staging.roots.locate(os.fsdecode(source)) if source else None
+        if not source or not staging.backend.shows_host:
+            return 0
+        path = staging.roots.locate(os.fsdecode(source))
         return errno.EXDEV if path and staging.project.entry(path) else 0
 
     def _allocate(self, call: seccomp.Notification) -> Answer:
