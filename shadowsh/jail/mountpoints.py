@@ -15,8 +15,9 @@ from shadowsh.linux import mounts
 from shadowsh.linux.tree import ROOT, Tree, ancestors, is_under, split
 from shadowsh.logs import logged
 from shadowsh.policy.hostpaths import links_along
+from shadowsh.policy.system import INTERFACES
 
-_KERNEL_MOUNT_POINTS = ("/proc", "/dev/pts")
+_KERNEL_MOUNT_POINTS = ("/proc", "/dev/pts", *INTERFACES)
 
 Place = tuple[Tree, bytes]
 

@@ -16,6 +16,8 @@ LINKS = {
     "/dev/ptmx": "pts/ptmx",
     "/var/run": "/run",
 }
+# These come from a sysfs of the cell's own. SYSTEM's parts of /sys are for where it can have none.
+INTERFACES = ("/sys/class/net", "/sys/devices/virtual/net")
 KERNEL = ("/proc", "/sys", "/dev/pts")
 # What packages install, which holds none of the person's secrets.
 DISTRIBUTION = (
