@@ -1,7 +1,8 @@
 """The places of the host that are hidden from a jail: credentials, and shadowsh's own state."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 
 from shadowsh import places
@@ -12,7 +13,7 @@ from shadowsh.linux.survey import Survey
 from shadowsh.places import is_within, within_any
 from shadowsh.policy.maskpatterns import paths_beside
 from shadowsh.policy.system import KERNEL, SYSTEM
-from shadowsh.secrets.credentials import Credentials, usual_places
+from shadowsh.secrets.credentials import Credentials, usual_places, workspaces
 from shadowsh.text.quoting import quote
 
 
@@ -47,11 +48,44 @@ def state_directories() -> set[str]:
     return set(map(os.path.realpath, [places.state_directory(), *usual]))
 
 
+def _workspace_of(project: str) -> str | None:
+    """The directory for an agent's projects, such as ~/.codex/worktrees, that a project is in."""
+    above = os.path.dirname(project)
+    return next((each for each in workspaces(homes(), os.environ) if is_within(above, each)), None)
+
+
+def _beside(workspace: str, profile: str) -> Iterator[str]:
+    """All that is in an agent's profile, but for the way to its projects."""
+    while workspace != profile:
+        workspace, way = os.path.split(workspace)
+        with suppress(OSError):  # what we cannot list, the jail cannot be shown either
+            yield from (f"{workspace}/{name}" for name in os.listdir(workspace) if name != way)
+
+
+def credentials_outside(project: str) -> set[str]:
+    """As `credentials`, without those that hold the project.
+
+    If that is an agent's profile, its other contents take its place.
+    """
+    around = {path for path in credentials() if is_within(project, path)}
+    paths = credentials() - around
+    if around and (workspace := _workspace_of(project)):
+        for profile in around:
+            if is_within(workspace, profile):
+                paths.update(_beside(workspace, profile))
+    return paths
+
+
+def _is_hidden(project: str) -> bool:
+    around = [path for path in _usual_credentials() if is_within(project, path)]
+    if around and (workspace := _workspace_of(project)):
+        around = [path for path in around if not is_within(workspace, path)]
+    return bool(around) or within_any(project, state_directories())
 def why_no_root(directory: str) -> str | None:
     """Why a directory can never be staged, if so."""
     if directory in ("/", "/dev", "/run", "/var", *SYSTEM) or within_any(directory, KERNEL):
         return "it is a system directory"
-    if within_any(directory, _usual_credentials() | state_directories()):
+    if _is_hidden(directory):
         return "it is hidden from the jail"
     return None
 
@@ -76,7 +110,7 @@ def exposed_paths(project: str, named: Iterable[str]) -> list[str]:
 def hidden_paths(project: str, config: Config) -> set[str]:
     """The host paths to hide: credentials and `mask` entries unless exposed, and our state."""
     exposed = set(map(os.path.realpath, exposed_paths(project, config.expose)))
-    stores = {path for path in credentials() if not is_within(project, path)}
+    stores = credentials_outside(project)
     return (stores | paths_beside(project, config.mask)) - exposed | state_directories()
 
 

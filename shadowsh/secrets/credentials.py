@@ -46,6 +46,11 @@ _PROFILES = (
     ".var/app/org.chromium.Chromium",
     *(f".var/app/com.{name}" for name in ("google.Chrome", "brave.Browser", "microsoft.Edge")),
 )  # fmt: skip
+# Where agents put projects inside their profiles. Each directory below these may be a project.
+_WORKSPACES = (
+    ".claude/worktrees", ".codex/worktrees", ".cursor/worktrees", ".cline/worktrees",
+    ".gemini/worktrees", ".gemini/antigravity/scratch", ".local/share/opencode/worktree",
+)  # fmt: skip
 # Each variable, and the place in home that it stands for. X/.. is the directory around X.
 _MOVED_BY = {
     "XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share", "XDG_CACHE_HOME": ".cache",
@@ -75,6 +80,14 @@ _BULKY = ("cache", "logs", "http-cache", "commands", "telemetry", "cliextensions
 def usual_places(homes: Iterable[str]) -> set[str]:
     """The default paths of credentials and profiles in each of the home directories."""
     return {f"{home}/{path}" for home in homes for path in (*_STORES, *_PROFILES)}
+
+
+def workspaces(homes: Iterable[str], environment: Mapping[str, str]) -> set[str]:
+    """The real paths of the directories in which agents put projects."""
+    usual = (f"{home}/{path}" for home in homes for path in _WORKSPACES)
+    # Not through a link of that name, which could lead to the rest of the profile.
+    named = map(os.path.split, (*usual, *_moved(_WORKSPACES, environment)))
+    return {os.path.join(os.path.realpath(above), name) for above, name in named}
 
 
 def _moved(paths: Iterable[str], environment: Mapping[str, str]) -> Iterator[str]:
