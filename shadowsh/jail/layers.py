@@ -9,7 +9,8 @@ from contextlib import ExitStack, suppress
 from shadowsh.jail import syscalls
 from shadowsh.jail.diagnosis import Layer, missing_libseccomp, setting_up
 from shadowsh.jail.mounts import Access, CellSpec
-from shadowsh.linux import landlock, mounts, namespaces, seccomp
+from shadowsh.jail.sysfs import mount_sysfs
+from shadowsh.linux import accesstimes, landlock, mounts, namespaces, seccomp
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.policy.hostpaths import is_private
 
@@ -67,7 +68,8 @@ def _bind(source: str | bytes, root: Tree, target: bytes, access: Access) -> Non
 
 def mount_proc(target: str) -> None:
     with setting_up(Layer.PROC):
-        mounts.mount("proc", target, mounts.HARMLESS | mounts.NO_EXEC)
+        times = accesstimes.flags_like("/proc")
+        mounts.mount("proc", target, mounts.HARMLESS | mounts.NO_EXEC | times)
 
 
 def _protect_proc(root_path: str, root: Tree) -> None:
@@ -103,6 +105,7 @@ def enter_root(spec: CellSpec) -> None:
         with Tree(root_path) as skeleton:
             mounts.bind(skeleton.root, skeleton.root, ATTRIBUTES[Access.READ])
         with Tree(root_path) as root:
+            mount_sysfs(root_path, root)
             for mount in spec.mounts:
                 _bind(mount.source, root, mount.target, mount.access)
             terminals = "newinstance,ptmxmode=0666,mode=0620"

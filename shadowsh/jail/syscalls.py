@@ -5,7 +5,7 @@ import socket
 import termios
 from typing import Any
 
-from shadowsh.jail import links, renames
+from shadowsh.jail import links, owners, renames
 from shadowsh.linux import namespaces, seccomp
 from shadowsh.linux.handles import memory_file
 
@@ -109,6 +109,7 @@ def compile_filters(*, notify_renames: bool) -> tuple[bytes, bytes]:
     # Not for an address of a Unix socket's size: each shell tries nscd's as it starts.
     exceptions.add_rule(lib.NOTIFY, "connect", lib.Arg(2, lib.NE, _UNIX_ADDRESS_SIZE))
     exceptions.add_rule(lib.NOTIFY, "fallocate", lib.Arg(1, lib.MASKED_EQ, _FREES_SPACE, 0))
+    owners.add_rules(exceptions, notify=True)
     for number in (*renames.CALLS, links.CALL) if notify_renames else ():
         if number >= 0:
             exceptions.add_rule(lib.NOTIFY, number)

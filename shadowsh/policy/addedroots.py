@@ -40,7 +40,9 @@ def directories_for(named: str, staged: list[str]) -> list[str]:
         return []
     in_home = [home for home in staged[1:] if any(is_within(each, home) for each in homes())]
     for link in links_along(path):
-        if within_any(link, set(staged).difference(in_home)) or link == applied_link(path, staged[0]):
+        if within_any(link, set(staged).difference(in_home)) or link == applied_link(
+            path, staged[0]
+        ):
             hint = f"if you mean {quote(real)}, name that"
             raise refuse(f"{quote(link)} is a link that the jail or a clone may have made", hint)
     if not os.path.isdir(real):

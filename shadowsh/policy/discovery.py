@@ -10,6 +10,7 @@ from shadowsh import places
 from shadowsh.config.schema import Config
 from shadowsh.places import is_within, within_any
 from shadowsh.policy import generated
+from shadowsh.policy.accounts import account_files
 from shadowsh.policy.caches import find_caches, find_tool_homes
 from shadowsh.policy.dependencies import Dependencies
 from shadowsh.policy.facts import Facts, Found
@@ -23,10 +24,12 @@ from shadowsh.policy.hidden import (
     state_directories,
 )
 from shadowsh.policy.hostpaths import all_but, links_along, private_paths
+from shadowsh.policy.pnpm import pnpm_needs
 from shadowsh.policy.provenance import FOREIGN, Provenance, applied_link
 from shadowsh.policy.searchpaths import directories_in, searched
 from shadowsh.policy.startup import StartUpFiles
 from shadowsh.policy.system import DISTRIBUTION, SEARCHED_FOR_PRIVATE, SYSTEM
+from shadowsh.policy.systemdata import system_data
 from shadowsh.policy.toolchains import Finder
 from shadowsh.policy.toolchainsecrets import secrets_in, secrets_in_source
 
@@ -166,7 +169,8 @@ def discover(
     withheld = [secrets_in(real) for real in installs if not within_any(real, skipped)]
     withheld += (secrets_in_source(real, omitted) for real in {found.real for found in packages})
     secret_files = {path for each in withheld for path in each.hidden}
-    ours = generated.system_files() | generated.home_files(home)
+    pnpm = pnpm_needs(project, home, environment)
+    ours = generated.system_files() | generated.home_files(home) | account_files() | pnpm.files
     return Facts(
         project=project,
         linked=linked,
@@ -176,9 +180,9 @@ def discover(
         links_to_home=links_along(places.home()),
         hidden=hidden,
         covers={path: os.path.isdir(path) for path in present(hidden_in_project(project, config))},
-        system=_found(SYSTEM),
+        system=_found([*SYSTEM, *system_data([*hidden, *homes(), *roots, *config.mask])]),
         toolchains=toolchains,
-        caches=(*caches, *tool_homes, *_found(git.shared)),
+        caches=(*caches, *tool_homes, *_found(git.shared), *allowed(pnpm.caches)),
         packages=packages,
         omitted=frozenset(omitted),
         left_out=tuple(provenance.left_out.values()),

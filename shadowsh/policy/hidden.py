@@ -81,6 +81,8 @@ def _is_hidden(project: str) -> bool:
     if around and (workspace := _workspace_of(project)):
         around = [path for path in around if not is_within(workspace, path)]
     return bool(around) or within_any(project, state_directories())
+
+
 def why_no_root(directory: str) -> str | None:
     """Why a directory can never be staged, if so."""
     if directory in ("/", "/dev", "/run", "/var", *SYSTEM) or within_any(directory, KERNEL):

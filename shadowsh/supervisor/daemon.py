@@ -13,6 +13,7 @@ from shadowsh.errors import ShadowError, explain
 from shadowsh.jail.diagnosis import Layer, setting_up
 from shadowsh.jail.spare import start_builder_ahead
 from shadowsh.linux import mounts, namespaces, processes
+from shadowsh.policy import systemdata
 from shadowsh.protocol.wire import READY, encode_error
 from shadowsh.store.directory import remove_directory
 from shadowsh.store.location import Location
@@ -33,6 +34,7 @@ def _reset_inherited_state() -> None:
 def _start(location: Location, *, is_for_a_command: bool) -> Callable[[], None]:
     """Enter the supervisor's namespaces and open the session. Returns what will serve it."""
     _reset_inherited_state()
+    systemdata.survey()  # while files still show who owns them
     with setting_up(Layer.NAMESPACES):
         namespaces.enter_new(namespaces.MOUNT)
         mounts.stop_propagation()

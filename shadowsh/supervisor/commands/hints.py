@@ -13,7 +13,7 @@ from shadowsh.net.outbound import blocked
 from shadowsh.places import within_any
 from shadowsh.policy import addresses
 from shadowsh.policy.environment import lookup
-from shadowsh.policy.hidden import credentials, is_never_shown
+from shadowsh.policy.hidden import credentials_outside, is_never_shown
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.request import RunRequest
 from shadowsh.secrets.filenames import Kind
@@ -102,7 +102,7 @@ def _why_hidden(cell: Cell, project: str, path: str) -> str | None:
     """Nothing inside a hidden directory is looked at, nor any credential, since that would tell."""
     if path == "/" or (absent := _first_absent(cell, path)) is None:
         return None
-    if within_any(path, credentials()):
+    if within_any(path, credentials_outside(project)):
         return "credentials are hidden"
     real = os.path.realpath(absent)
     if is_never_shown(os.path.realpath(path)) or within_any(real, (project, "/run")):
