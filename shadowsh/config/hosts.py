@@ -11,7 +11,8 @@ PRESETS = {
     "pypi": ("pypi.org", "files.pythonhosted.org"),
     "npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
     "crates": ("crates.io", "index.crates.io", "static.crates.io"),
-    "go": ("proxy.golang.org", "sum.golang.org"),
+    # The proxy redirects large modules, and toolchains, to Google's storage.
+    "go": ("proxy.golang.org", "sum.golang.org", "storage.googleapis.com"),
     "github": ("github.com", "*.github.com", "*.githubusercontent.com"),
 }
 LOCALHOST = "localhost"
