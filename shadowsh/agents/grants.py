@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from string import Template
 
 from shadowsh.agents import rings
+from shadowsh.agents.arguments import given
+from shadowsh.agents.clouds import clouds_in_use
 from shadowsh.agents.guard import Guard
 from shadowsh.agents.home import AgentHome, read_host
 from shadowsh.agents.programs import Programs
-from shadowsh.agents.setup import Setup, parse_document, rule_for
+from shadowsh.agents.setup import Program, Setup, parse_document, plain_values, rule_for
 from shadowsh.config.hosts import Rule, parse_rules
 from shadowsh.config.profile import Profile
 from shadowsh.hostgit import ask_git
@@ -37,12 +39,21 @@ class AgentGrants:
         self._environment = environment
         self.files: list[str] = []  # that the person has named, outside the project
         self.dotenv: dict[bytes, bytes] = {}  # of each dotenv file, the agent's own lines
+        self.extracts: dict[str, bytes] = {}  # of hidden files, the part that is the agent's
+        self._patterns = profile.env
+        paths = map(home.on_host, profile.home_dotenv)
+        self._in_home = {path: found[1] for path in paths if (found := read_host(path))}
         setup = self._read_setup(argv[1:])
+        cloud_hosts = self._use_clouds(setup, argv[1:])
 
         self.variables = [
             n for n in environment if self._is_agent_variable(n) or n in setup.variables
         ]
         setup.read({name: environment[name] for name in self.variables})
+        self.dotenv = {path: self._own_lines(data) for path, data in self.dotenv.items()}
+        self.extracts |= {
+            path: lines for path, data in self._in_home.items() if (lines := self._own_lines(data))
+        }
         self.keys = {
             name: environment[name]
             for name in self.variables
@@ -52,7 +63,7 @@ class AgentGrants:
         }
         expanded = (Template(url).safe_substitute(environment) for url in setup.urls)
         self.hosts = {host: [rule] for host, rule in filter(None, map(rule_for, expanded))}
-        self.hosts |= {host: parse_rules(host) for host in profile.hosts}
+        self.hosts |= {host: parse_rules(host) for host in (*cloud_hosts, *profile.hosts)}
 
         own = [home.on_host(path) for path in profile.state]
         self.programs = Programs(setup.programs, project, environment, own)
@@ -66,13 +77,41 @@ class AgentGrants:
         return tuple(rule for rules in self.hosts.values() for rule in rules)
 
     def _is_agent_variable(self, name: str) -> bool:
-        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._profile.env)
+        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._patterns)
+
+    def _own_lines(self, dotenv: bytes) -> bytes:
+        entries = assignments(as_utf8(dotenv)[0])
+        return b"".join(
+            text for key, text in entries if key and self._is_agent_variable(os.fsdecode(key[2]))
+        )
+
+    def _read_dotenv(self, setup: Setup, data: bytes, *, is_own: bool) -> None:
+        """Any line may name a cloud's region or login, but only the agent's lines a base URL."""
+        setup.read(parse_document(self._own_lines(data)), is_own=is_own)
+        if is_own:
+            setup.values |= plain_values(as_utf8(data)[0].decode("utf-8", "replace"))
+
+    def _use_clouds(self, setup: Setup, arguments: list[str]) -> list[str]:
+        """Add the variables, login and helpers of the clouds in use. Returns their hosts."""
+        values = {**self._environment, **setup.values}
+        for _, model in given(("--model", "-m"), arguments):
+            values["model"] = model
+        hosts = []
+        for cloud in clouds_in_use(self._profile, values):
+            hosts += cloud.hosts
+            self._patterns += cloud.env
+            self.extracts |= cloud.files
+            setup.urls += cloud.urls
+            setup.programs += (Program("key helper", (line,), True) for line in cloud.helpers)
+        return hosts
 
     def _read_setup(self, arguments: list[str]) -> Setup:
         """Read the agent's settings from home, other files, its arguments and the project."""
         setup, profile = Setup(), self._profile
         for document in self._home.documents:
             setup.read(document)
+        for data in self._in_home.values():
+            self._read_dotenv(setup, data, is_own=True)
         for pattern in profile.other_config:
             named = Template(pattern).safe_substitute(self._environment)
             named = self._home.on_host(named[2:]) if named.startswith("~/") else named
@@ -112,15 +151,12 @@ class AgentGrants:
         }
         listed = ask_git(self._project, "ls-files", "-z", "--", *present) if present else b""
         for name, data in present.items():
+            is_own = os.fsencode(name) not in listed.split(b"\0")
             if name in self._profile.dotenv:
-                entries = assignments(as_utf8(data)[0])
-                data = b"".join(
-                    text
-                    for key, text in entries
-                    if key and self._is_agent_variable(os.fsdecode(key[2]))
-                )
                 self.dotenv[os.fsencode(name)] = data
-            setup.read(parse_document(data), is_own=os.fsencode(name) not in listed.split(b"\0"))
+                self._read_dotenv(setup, data, is_own=is_own)
+            else:
+                setup.read(parse_document(data), is_own=is_own)
 
     def _guard(self) -> Guard:
         names = [*self._profile.project_config, *self._profile.dotenv]
@@ -160,15 +196,21 @@ class AgentGrants:
             or not (name in self.keys or value == rings.PRIVATE or any(k in value for k in keys))
         }
 
-    def line(self, *, has_second_ring: bool) -> str:
+    def line(self, *, has_second_ring: bool, is_sandbox_off: bool, can_nest: bool) -> str:
         """One line that tells the person what the agent gets, and whether its commands do too."""
         profile = self._profile
         parts = []
         if profile.state or profile.config or profile.login:
             parts.append("its own settings and login")
-        parts += [name_some(names, 3) for names in (sorted(self.keys), self.files) if names]
+        files = [*self.files, *self.extracts]
+        parts += [name_some(names, 3) for names in (sorted(self.keys), files) if names]
         if self.hosts:
             parts.append(f"the network to {name_some([*self.hosts], 3)}")
         rest = "its commands get none of that" if has_second_ring else "so do its commands"
-        sandbox = "; its own sandbox is off, as it cannot nest" if profile.has_sandbox else ""
+        sandbox = ""
+        if profile.has_sandbox and is_sandbox_off:
+            sandbox = "; its own sandbox is off"
+        elif profile.has_sandbox:
+            sandbox = "; its own sandbox is left as you set it"
+            sandbox += "" if can_nest else ", and needs --nested if it is on"
         return f"{profile.title} gets {'; '.join(parts) or 'nothing more'}; {rest}{sandbox}"

@@ -23,7 +23,8 @@ class Guard:
     """
 
     def __init__(self, names: Iterable[str], paths: Iterable[str]) -> None:
-        self._names = encoded = {os.fsencode(name) for name in names}
+        encoded = {os.fsencode(name) for name in names}
+        self._names = encoded
         self._paths = encoded | {os.fsencode(path) for path in paths} - {ROOT}
         choices = b"|".join(map(re.escape, encoded or [b"//"]))
         self._anywhere = re.compile(rb"(?:^|/)(?:%b)(?=/|\Z)" % choices)
@@ -38,6 +39,10 @@ class Guard:
         seen = (p for p in staging.ledger.changed if not has_graft_name(p) or top_of(p) in added)
         matches = ((path, self._anywhere.search(path)) for path in seen)
         self._paths.update(path[: match.end()] for path, match in matches if match)
+
+    def is_settings(self, path: bytes) -> bool:
+        """Whether the path is one of the names, at the top of the project."""
+        return path in self._names
 
     def masked(self, staging: Staging) -> list[bytes]:
         """The agent's settings that are masked for a token in them. It needs the real files."""

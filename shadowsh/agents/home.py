@@ -16,8 +16,10 @@ from string import Template
 from typing import Any
 
 from shadowsh import places
+from shadowsh.agents.documents import Key, copy_key, split_keys
 from shadowsh.agents.setup import LARGEST, parse_document
 from shadowsh.config.profile import Profile
+from shadowsh.errors import ShadowError, explain
 from shadowsh.linux.tree import ROOT, Tree, all_above, is_under, join
 
 _XDG = {
@@ -48,16 +50,6 @@ def _read(tree: Tree, path: bytes) -> Version | None:
     return min(status.st_mtime_ns, status.st_ctime_ns), data
 
 
-def _copy_key(source: Any, target: dict[str, Any], key: list[str], *, overwrite: bool) -> None:
-    """Copy the value at a path of keys from one JSON document to another, if it is there."""
-    if not isinstance(source, dict) or key[0] not in source:
-        return
-    if len(key) == 1:
-        target[key[0]] = source[key[0]] if overwrite else target.get(key[0], source[key[0]])
-    elif isinstance(inner := target.setdefault(key[0], {}), dict):
-        _copy_key(source[key[0]], inner, key[1:], overwrite=overwrite)
-
-
 class AgentHome:
     """Fills an agent's home from the person's, as its profile says, and saves its login."""
 
@@ -71,6 +63,7 @@ class AgentHome:
         self.tree, self._logins = Tree(directory), Tree(logins)
         self._saved: dict[bytes, bytes] = {}
         self.directories: dict[str, str] = {}  # config directories: path in home to host path
+        self.filled: dict[str, bytes] = {}  # each file of settings, as this run was given it
         self.documents: list[Any] = []  # the person's own files, parsed
 
     def close(self) -> None:
@@ -94,7 +87,7 @@ class AgentHome:
                 return moved + path[len(place) :]
         return os.path.join(places.home(), path)
 
-    def _matching(self, pattern: str) -> Iterator[str]:
+    def matching(self, pattern: str) -> Iterator[str]:
         """Expand a pattern, against both the person's home and the agent's."""
         directory, name = os.path.split(pattern)
         names = {name}
@@ -128,16 +121,16 @@ class AgentHome:
         for path in (*profile.state, *profile.shared, *profile.shared_writable):
             if "*" not in path:
                 self.tree.clear_way(os.fsencode(path))
-        for path in (each for pattern in profile.config for each in self._matching(pattern)):
+        for path in (each for pattern in profile.config for each in self.matching(pattern)):
             self._take_config(path)
         for path in profile.login:
             self._take_login(path)
         for path, keys in profile.mixed.items():
-            self._fill_mixed(
-                path,
-                [[part.replace("{project}", project) for part in key.split(".")] for key in keys],
-                project,
-            )
+            self._fill_mixed(path, split_keys(keys, project), project)
+
+    def _write_settings(self, path: str, content: bytes) -> None:
+        self.tree.write(os.fsencode(path), content, 0o600)
+        self.filled[path] = content
 
     def _take_config(self, path: str) -> None:
         """Copy a file of configuration, note a directory to mount, or remove what is stale."""
@@ -145,7 +138,7 @@ class AgentHome:
         if os.path.isdir(source):
             self.directories[path] = source
         elif version := read_host(source):
-            self.tree.write(os.fsencode(path), version[1], 0o600)
+            self._write_settings(path, version[1])
             if not path.endswith(".md"):
                 self.documents.append(parse_document(version[1]))
         elif path in self._profile.shared:  # which another run may have mounted
@@ -164,30 +157,38 @@ class AgentHome:
             if newest in (on_host, versions[1]):
                 self._saved[own] = newest[1]
 
-    def save_login(self) -> None:
-        """Keep the agent's login files for other projects, if they have changed."""
+    def save_login(self) -> ShadowError | None:
+        """Keep the agent's login files for other projects, if they have changed.
+
+        Returns why one could not be kept. The next call tries again.
+        """
+        failure = None
         for path in map(os.fsencode, self._profile.login):
-            with suppress(OSError):  # it is polled while the agent runs, so the next call retries
+            try:
                 version = _read(self.tree, path)
                 if version and version[1] != self._saved.get(path):
                     self._logins.write(path, version[1], 0o600, version[0])
                     self._saved[path] = version[1]
+            except OSError as error:
+                error.filename = path
+                failure = explain(f"keep the new login of {self._profile.title}", error)
+        return failure
 
-    def _fill_mixed(self, path: str, keys: list[list[str]], project: str) -> None:
+    def _fill_mixed(self, path: str, keys: list[Key], project: str) -> None:
         """Write the person's JSON file, with the listed keys as the agent last left them."""
         on_host, last = read_host(self.on_host(path)), _read(self.tree, os.fsencode(path))
         mixed = parse_document(on_host[1]) if on_host else {}
         mixed = mixed if isinstance(mixed, dict) else {}
-        for table in {key[0] for key in keys if key[1:2] == [project]}:
+        for table in {key[0] for key in keys if key[1:2] == (project,)}:
             if isinstance(by_project := mixed.get(table), dict):  # leave out the other projects
                 mixed[table] = {name: each for name, each in by_project.items() if name == project}
         self.documents.append(json.loads(json.dumps(mixed)))
         if last:
             left, is_newer = parse_document(last[1]), not on_host or last[0] > on_host[0]
             for key in keys:
-                _copy_key(left, mixed, key, overwrite=is_newer)
+                copy_key(left, mixed, key, overwrite=is_newer)
         if on_host or last:
-            self.tree.write(os.fsencode(path), json.dumps(mixed, indent=2).encode(), 0o600)
+            self._write_settings(path, json.dumps(mixed, indent=2).encode())
 
     def shared(self, pattern: str) -> list[bytes]:
         """The directories in the agent's home that match `pattern` now."""

@@ -48,13 +48,6 @@ class Profiles:
         raise ShadowError(f"there is no agent profile {quote(name[:100])}", hint, EXIT_USAGE)
 
 
-def with_sandbox_off(profile: Profile, arguments: list[str]) -> list[str]:
-    """The agent's arguments, changed to turn off its own sandbox, which cannot nest in the jail."""
-    has_own = any(word.partition("=")[0] in profile.unless for word in arguments)
-    rewritten = [profile.rewrite.get(word, word) for word in arguments]
-    return rewritten if has_own else [*profile.arguments, *rewritten]
-
-
 def unwrap(profile: Profile, command: bytes) -> tuple[bytes, bool]:
     """Take the model's command out of the agent's wrapper.
 

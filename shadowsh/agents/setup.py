@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from shadowsh.agents.documents import leaves
 from shadowsh.config.hosts import Rule, parse_rules, spelled
 from shadowsh.text.encodings import as_utf8
 
@@ -25,6 +26,8 @@ _NAMES_BASE_URL = re.compile(f".*{_BASE_URL}", re.IGNORECASE)
 _SPELLS_BASE_URL = re.compile(rf"""{_BASE_URL}[\s"':=]+(https?://[^\s"']+)""", re.IGNORECASE)
 _VARIABLE_KEYS = ("env_key", "bearer_token_env_var", "env_vars", "env_http_headers")
 _VARIABLE = re.compile(r"(?:\$\{?|\{env:)([A-Za-z_]\w*)")
+# A line of a dotenv file, or of the top level of YAML.
+_ASSIGNMENT = re.compile(r"""(?m)^(?:export )?([\w-]+)(?:[ \t]*=|: )[ \t]*["']?([^\s"'\0]*)""")
 _STRING_OR_EXTRA = re.compile(r'("(?:\\.|[^"\\])*+")|//[^\n]*|/\*.*?\*/|,(?=\s*[}\]])', re.DOTALL)
 
 
@@ -42,6 +45,17 @@ def parse_document(data: bytes) -> Any:
     with suppress(ValueError, RecursionError):
         return tomllib.loads(text)
     return text
+
+
+def plain_values(document: Any) -> dict[str, str]:
+    """The plain values of a document by dotted key, and the variables that it sets by name."""
+    if isinstance(document, str):
+        return dict(_ASSIGNMENT.findall(document))
+    return {
+        ".".join(key).removeprefix("env."): str(value)
+        for key, value in leaves(document).items()
+        if isinstance(value, (str, int)) and "\0" not in str(value)
+    }
 
 
 def rule_for(url: str) -> tuple[str, Rule] | None:
@@ -74,6 +88,7 @@ class Setup:
     urls: list[str] = field(default_factory=list)
     variables: set[str] = field(default_factory=set)
     keys: set[str] = field(default_factory=set)  # the variables that are said to hold a key
+    values: dict[str, str] = field(default_factory=dict)  # by variable, or by dotted key
 
     def read(self, document: Any, *, is_own: bool = True, plugin_root: str = "") -> None:
         """Add what a parsed document names.
@@ -96,6 +111,7 @@ class Setup:
             self.urls += found.urls
             self.variables |= found.variables | found.keys
             self.keys |= found.keys
+            self.values |= plain_values(document)
 
     def _walk(self, node: Any, key: str, kind: str) -> None:
         """Collect from the node under `key`. `kind` is set inside a section that lists programs."""

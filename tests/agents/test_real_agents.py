@@ -83,6 +83,7 @@ def test_under_run_all_is_staged_and_commands_get_no_key(box, start, name):
     assert after == before
     assert {"new.txt": "added", "old.txt": "deleted"}.items() <= box.kinds().items()
     assert len(re.findall("shadow: .* gets .*its commands get none", result.stderr)) == 1
+    assert "will not last" not in result.stderr
     if name != "openhands":  # which has one lasting shell
         (removal,) = (entry for entry in box.log() if entry["command"] == "rm old.txt")
         assert [change["path"] for change in removal["changes"]] == ["old.txt"]
@@ -172,6 +173,98 @@ def test_claude_goes_on_with_its_last_conversation(start):
     agent.argv[2:3] = ["go", "--continue"]
     agent.run()
     assert "remember-this-word" in agent.model.heard
+
+
+def heard_after(agent, way, *arguments, **options):
+    """What the model is sent in one more run."""
+    agent.model.requests.clear()
+    agent.argv[1:] = arguments
+    agent.run(way, **options)
+    return agent.model.heard
+
+
+def test_claude_goes_on_with_this_projects_conversation_and_memory_from_outside(box, start):
+    agent = start("claude")
+    (other := box.home / "project-two").mkdir()
+    heard_after(agent, "bare", "-p", "word-of-ours")
+    (memory,) = box.home.glob(".claude/projects/*/memory")
+    write_files(memory, {"MEMORY.md": "- noted-outside\n"})
+    heard_after(agent, "bare", "-p", "word-of-theirs", cwd=other)
+    before = snapshot(box.home / ".claude")
+    heard = heard_after(agent, "run", "-p", "word-inside", "--continue")
+    assert "word-of-ours" in heard and "noted-outside" in heard
+    assert snapshot(box.home / ".claude") == before
+    box.execute("grep", "-rq", "word-of-theirs", box.state, "--exclude-dir=work", code=1)
+    heard_after(agent, "bare", "-p", "word-of-later")
+    assert "word-of-later" in heard_after(agent, "run", "-p", "go", "--continue")
+
+
+def test_claude_has_the_repositorys_memory_in_a_worktree(box, start):
+    agent = start("claude")
+    box.host("git worktree add -q ../branch")
+    heard_after(agent, "bare", "-p", "go", cwd=box.home / "branch")
+    (memory,) = box.home.glob(".claude/projects/*/memory")
+    write_files(memory, {"MEMORY.md": "- noted-outside\n"})
+    assert "noted-outside" in heard_after(agent, "run", "-p", "go", cwd=box.home / "branch")
+
+
+def test_codex_resumes_this_projects_conversation_from_outside(box, start):
+    agent = start("codex")
+    (other := box.home / "project-two").mkdir()
+    heard_after(agent, "bare", "exec", "word-of-ours")
+    heard_after(agent, "bare", "exec", "--skip-git-repo-check", "word-of-theirs", cwd=other)
+    heard = heard_after(agent, "run", "exec", "resume", "--last", "--all", "go")
+    assert "word-of-ours" in heard and "word-of-theirs" not in heard
+    heard_after(agent, "bare", "exec", "word-of-later")
+    assert "word-of-later" in heard_after(agent, "run", "exec", "resume", "--last", "go")
+
+
+def test_codexs_own_list_shows_a_conversation_that_began_outside_later(box, start):
+    agent = start("codex")
+    with (box.home / ".codex/config.toml").open("a") as config:
+        config.write(f'[projects."{box.project}"]\ntrust_level = "trusted"\n')
+    heard_after(agent, "run", "exec", "word-inside")
+    heard_after(agent, "bare", "exec", "word-of-later")
+    argv = ["run", "--", "codex", "resume", "--include-non-interactive"]
+    with box.screen(box.scripts / "shadow", *argv, env=agent.env, size=(50, 120)) as screen:
+        screen.wait_for("word-inside")
+        screen.wait_for("word-of-later")
+
+
+def test_claude_signs_for_bedrock_with_the_persons_profile(box, start):
+    agent = start("claude")
+    login = "[work]\naws_access_key_id = MADEUPWORK\naws_secret_access_key = made-up\n"
+    agent.write(".aws/credentials", login)
+    del agent.env["ANTHROPIC_API_KEY"]
+    agent.env |= {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "work", "AWS_REGION": "eu-west-3"}
+    agent.env |= {"AWS_ENDPOINT_URL": agent.model.url, "AWS_EC2_METADATA_DISABLED": "true"}
+    agent.env |= {"ANTHROPIC_BEDROCK_BASE_URL": agent.model.url, "CLAUDE_CODE_MAX_RETRIES": "0"}
+    agent.run(code=None)  # the model does not answer in Bedrock's framing
+    assert any(re.search(r"MADEUPWORK/\d+/eu-west-3/", each) for each in agent.model.headers)
+
+
+def test_gemini_finds_its_key_in_the_dotenv_of_home(box, start):
+    agent = start("gemini")
+    (box.home / agent.login).rename(box.home / ".env")
+    del agent.env["GEMINI_API_KEY"]
+    agent.run()
+    assert any(KEY in headers for headers in agent.model.headers)
+
+
+def test_claude_saves_one_rule_after_another(box, start):
+    agent = start("claude")
+    known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
+    projects = {str(box.project): {"hasTrustDialogAccepted": True}}
+    agent.write(".claude.json", known | {"projects": projects})
+    agent.model.calls = [agent.shell(f"{name} --version x") for name in ("make", "perl", "tar")]
+    argv = ["run", "--", "claude", "go", "--permission-mode", "default"]
+    with box.screen(box.scripts / "shadow", *argv, env=agent.env, size=(50, 120)) as screen:
+        for name in ("make", "perl", "tar"):
+            screen.wait_for(f"2. Yes, and don.t ask again for.*{name}")
+            screen.child.send("2")
+        screen.wait_for("all done")
+    saved = json.loads(box.jail("cat .claude/settings.local.json").stdout)
+    assert len(saved["permissions"]["allow"]) == 3
 
 
 def test_claudes_own_screen_works_on_a_terminal(box, start):

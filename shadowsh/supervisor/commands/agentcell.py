@@ -1,36 +1,49 @@
 """An agent's cell: its own home and root, the session's view and /tmp."""
 
+import hashlib
 import os
+import stat
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 
 from shadowsh import places
 from shadowsh.agents import rings
+from shadowsh.agents.continuity import Continuity
 from shadowsh.agents.grants import AgentGrants
 from shadowsh.agents.home import AgentHome
-from shadowsh.errors import ShadowError
+from shadowsh.agents.lostsettings import LostSettings
+from shadowsh.agents.saves import OwnSaves
+from shadowsh.agents.setup import LARGEST
+from shadowsh.errors import ShadowError, explain
 from shadowsh.git.transports import with_staged_pushes
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.mounts import Access
 from shadowsh.jail.mounttable import build_mount_table
 from shadowsh.jail.overlays import CacheOverlays
+from shadowsh.jail.renamedfiles import replacement
 from shadowsh.jail.root import JailRoot
+from shadowsh.linux.seccomp import Notification
 from shadowsh.linux.tree import closing, remove_tree
+from shadowsh.logs import logged
 from shadowsh.net.outbound import Outbound
 from shadowsh.policy.environment import from_mapping
 from shadowsh.store.entry import is_directory
 from shadowsh.supervisor.livesettings import RunSettings
 from shadowsh.supervisor.services import Services
+from shadowsh.text.quoting import quote
 
 _starting = threading.Lock()
 _live_runs: Counter[str] = Counter()
 
 
 class AgentCell:
-    """It ends with `stack`. `argv[0]` is the program's path."""
+    """The cell that an agent runs in. `stack` closes it, and then `notify` gets what will not last.
+
+    `argv[0]` is the program's path.
+    """
 
     def __init__(
         self,
@@ -40,10 +53,12 @@ class AgentCell:
         name: str,
         argv: list[str],
         environment: Mapping[str, str],
+        notify: Callable[[str], None],
     ) -> None:
         self._services, self._profile = services, run.profiles.all[name]
         self._home_path = os.path.realpath(places.home())
-        self._lock = threading.Lock()
+        self._lock, self._notify = threading.Lock(), notify
+        self._uppers: dict[str, str] = {}  # of the overlay on each config directory
         project = services.location.project
         if places.is_within(self._home_path, project):
             raise ShadowError(
@@ -60,10 +75,13 @@ class AgentCell:
             _live_runs[name] += 1
             stack.callback(_live_runs.subtract, [name])
             self.home.fill(project)
+            continuity = Continuity(own, self._profile, self.home)
+            self.notes = continuity.bring_in(project, is_in_use=_live_runs[name] > 1)
             os.makedirs(f"{own}/runs", 0o700, exist_ok=True)
             self._scratch = tempfile.mkdtemp(dir=f"{own}/runs")
         stack.callback(_remove_quietly, self._scratch)
-        stack.callback(self.home.save_login)
+        stack.callback(self._save_last_login)
+        self._saves = OwnSaves(own, self._profile, project)
         self.grants = AgentGrants(self._profile, self.home, project, argv, environment)
 
         self.socket_directory = f"{self._scratch}/socket"
@@ -73,10 +91,24 @@ class AgentCell:
         stack.callback(self._root.mount_points.close)
         outbound = Outbound(services.live.rules(run.options, self.grants.rules), environment)
         stack.callback(self._remove_mount_points, name)
+        stack.callback(self._report_settings)
         self.cell = stack.enter_context(
             services.cells.own(self._root, run, outbound, is_agents=True)
         )
         self._mount_agent_files()
+        services.cells.watch_renames(self.cell, self._watch_rename)
+
+    def _save_last_login(self) -> None:
+        if failure := self.home.save_login():
+            self._notify(f"{failure}; only this session has it, until a later run can keep it")
+
+    def _report_settings(self) -> None:
+        project = self._services.location.project
+        with logged("compare the agent's settings"):
+            if line := LostSettings(self._profile, self.home, project).line(self._uppers):
+                self._notify(line)
+        for line in self._saves.notes:
+            self._notify(line)
 
     def _remove_mount_points(self, name: str) -> None:
         with _starting:
@@ -106,7 +138,11 @@ class AgentCell:
             point = self._overlays.mount(os.path.realpath(source))
             access = Access.WRITE if point else Access.READ
             self._attach(point or source, f"{self._home_path}/{path}", access)
+            if point:
+                self._uppers[path] = f"{os.path.dirname(point)}/upper"
         grants = self.grants
+        for path, content in grants.extracts.items():
+            self._mount_extract(path, content)
         ours = places.package_directory()  # which serves a command's terminal
         self._root.show_installs(self.cell, [*grants.install, *grants.files, ours])
         with self._services.workspace.turn() as staging:
@@ -114,6 +150,16 @@ class AgentCell:
             grants.guard.widen(staging)
         if failure := self.guard():
             raise failure
+
+    def _mount_extract(self, path: str, content: bytes) -> None:
+        """Show the agent a copy of its part of a hidden file. It may renew a token in there."""
+        try:
+            self._root.mount_points.mirror_links(path)
+            copy = self._stand_in(os.fsencode(path), content)
+            self._attach(copy, os.path.realpath(path), Access.WRITE)
+        except OSError as error:
+            error.filename = None
+            self.notes.append(explain(f"show {quote(path)} to the agent", error).message)
 
     def _attach(self, source: str, target: str, access: Access = Access.READ) -> None:
         with closing(os.open(source, os.O_PATH)) as opened:
@@ -133,6 +179,12 @@ class AgentCell:
             ]
             for path in {*paths, *filter(staging.view.entry, masked)}:
                 target = staging.roots.real(path)
+                if self._saves.may_save(path) and path not in masked:
+                    staged = staging.view.tree.read(path, LARGEST)
+                    if (shown := self._saves.to_show(path, staged)) is not None:
+                        if shown != staged:
+                            self._attach(self._stand_in(path, shown), target)
+                        continue
                 if staging.masked_project.entry(path) and path not in grants.dotenv:
                     self._attach(target, target)
                 elif is_directory(staging.view.entry(path)):
@@ -142,8 +194,45 @@ class AgentCell:
                     self._attach(self._stand_in(path, grants.dotenv.get(path, empty)), target)
         return failure
 
+    def _watch_rename(self, call: Notification) -> Callable[[], int] | None:
+        """Notice that the agent saves one of its settings files, which it does by a rename.
+
+        Commands run in another cell, so this is how its saves are told from their writes.
+        """
+        inside = os.fsencode(self._services.location.project) + b"/"
+        paths = replacement(call)
+        if not paths or not all(path.startswith(inside) for path in paths):
+            return None
+        source, path = (each.removeprefix(inside) for each in paths)
+        is_file = (status := self.cell.status(paths[0])) and stat.S_ISREG(status.st_mode)
+        if not is_file or not self.grants.guard.is_settings(path):
+            return None
+        return lambda: self._let_save(source, path, paths[1])
+
+    def _let_save(self, source: bytes, path: bytes, target: bytes) -> int:
+        """Make way for a save, if the agent may make it. Returns 0, to let the rename go on."""
+        with self._lock, self._services.workspace.turn() as staging:
+            content = staging.view.tree.read(source, LARGEST)
+            # Saved, the real secret would be in the view, where commands could read it.
+            is_masked = path in staging.masked_project.masks
+            if content is not None and self._saves.may_save(path) and not is_masked:
+                self._saves.note_save(path, content)
+                with suppress(OSError):  # no mount is left
+                    while True:
+                        self.cell.detach(target)
+            elif self._is_covered(target, staging.view.tree.status(path)):
+                self._saves.note_refusal(path, is_masked=is_masked)
+            else:
+                self._saves.note_waiting(quote(path), path)
+        return 0
+
+    def _is_covered(self, target: bytes, in_view: os.stat_result | None) -> bool:
+        seen = self.cell.status(target)
+        return bool(seen and in_view and not os.path.samestat(seen, in_view))
+
     def _stand_in(self, path: bytes, content: bytes) -> str:
-        file = f"{self._root.storage.memory}/stand-in-{abs(hash(path))}"
+        digest = hashlib.sha256(path + b"\0" + content).hexdigest()
+        file = f"{self._root.storage.memory}/stand-in-{digest}"
         with suppress(FileExistsError), open(file, "xb") as opened:
             opened.write(content)
         return file

@@ -6,7 +6,7 @@ import threading
 from contextlib import ExitStack, suppress
 
 from shadowsh.agents import rings
-from shadowsh.agents.profiles import with_sandbox_off
+from shadowsh.agents.arguments import is_sandbox_off, with_sandbox_off
 from shadowsh.errors import ShadowError
 from shadowsh.jail.cell import Cell
 from shadowsh.linux import frames
@@ -74,13 +74,21 @@ class AgentRun:
             self._widened = cell if run.needs_own_cell else None
             environment = as_mapping(request.environment)
             argv = [self._program, *arguments]
-            self._agent = agent = AgentCell(stack, services, run, self._name, argv, environment)
+            agent = AgentCell(stack, services, run, self._name, argv, environment, call.notify)
+            self._agent = agent
             self._listen(stack)
-            if run.profiles.name_for_command(self._program) == self._name:
+            can_nest = bool(getattr(run.config, "nested", False))
+            if run.profiles.name_for_command(self._program) == self._name and not can_nest:
                 arguments = with_sandbox_off(self._profile, arguments)
             request.program = os.fsencode(self._program)
             request.argv = requests.join_strings([*map(os.fsencode, (first, *arguments))])
-            call.notify(agent.grants.line(has_second_ring=run.config.second_ring))
+            banner = agent.grants.line(
+                has_second_ring=run.config.second_ring,
+                is_sandbox_off=is_sandbox_off(self._profile, arguments),
+                can_nest=can_nest,
+            )
+            for line in (banner, *agent.notes):
+                call.notify(line)
             variables = from_mapping(agent.grants.for_agent(as_mapping(filtered)))
             command.run(agent.cell, variables, before_exit=stack.close)
 
