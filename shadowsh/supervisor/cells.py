@@ -18,6 +18,7 @@ from shadowsh.jail.mounts import Access, CellSpec
 from shadowsh.jail.mounttable import Storage, build_mount_table
 from shadowsh.jail.overlays import CacheOverlays
 from shadowsh.jail.root import JailRoot
+from shadowsh.linux.seccomp import Notification
 from shadowsh.linux.tree import ROOT, closing, graft_name
 from shadowsh.net.outbound import Outbound
 from shadowsh.places import is_within, within_any
@@ -31,7 +32,7 @@ from shadowsh.store.location import Location
 from shadowsh.store.roots import LINKED_SUFFIX, holds_home
 from shadowsh.supervisor.commands.pointerhints import PointerHints
 from shadowsh.supervisor.disk import Disk
-from shadowsh.supervisor.dispatcher import Dispatcher
+from shadowsh.supervisor.dispatcher import Dispatcher, Later
 from shadowsh.supervisor.layout import Layout
 from shadowsh.supervisor.livesettings import LiveSettings, RunSettings, most_processes
 from shadowsh.supervisor.workspace import Workspace
@@ -212,6 +213,9 @@ class Cells:
                 for port in self._live.config.publish:
                     sealed.gateway.unpublish(port)
         return is_idle
+
+    def watch_renames(self, cell: Cell, watch: Callable[[Notification], Later | None]) -> None:
+        self._dispatchers[cell].watch_renames(watch)
 
     def _close(self, cell: Cell) -> None:
         with self._lock:

@@ -60,6 +60,11 @@ class Dispatcher:
         self._later.shutdown(cancel_futures=True)
         os.close(self._closed)
 
+    def watch_renames(self, watch: Callable[[seccomp.Notification], Later | None]) -> None:
+        """Ask `watch` first about each rename. If it returns work, that gives the answer."""
+        for number in renames.CALLS:
+            self._handlers[number] = lambda call: watch(call) or self._rename(call)
+
     def _receive(self) -> None:
         listener = self._cell.notifications
         while True:
@@ -110,10 +115,9 @@ class Dispatcher:
         already. Git takes that for an attack.
         """
         staging, source = self._workspace.staging, links.cloned_object(call)
-        if not source or not staging.backend.shows_host:
-            return 0
-        path = staging.roots.locate(os.fsdecode(source))
-        return errno.EXDEV if path and staging.project.entry(path) else 0
+        path = staging.roots.locate(os.fsdecode(source)) if source else None
+        is_lower = path and staging.backend.shows_host(path) and staging.project.entry(path)
+        return errno.EXDEV if is_lower else 0
 
     def _allocate(self, call: seccomp.Notification) -> Answer:
         descriptor, _mode, offset, size, *_ = call.arguments

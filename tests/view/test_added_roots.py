@@ -260,3 +260,18 @@ def test_python_takes_it_too(box, lib):
     )
     assert session.roots() == [str(lib)]
     assert [change["path"] for change in session.apply(lib)["applied"]] == ["../lib/old"]
+
+
+def test_an_agents_own_flag_adds_a_root_from_which_it_runs_nothing_staged(box, lib):
+    claude = """#!/usr/bin/python3
+import subprocess
+open("../lib/new", "w")
+subprocess.run(["bash", "-c", "echo 'echo jail' >> ../lib/bin/tool"], check=True)
+subprocess.run(["cat", "../lib/bin/tool"])
+"""
+    write_files(box.home, {"bin/claude": claude, "lib/bin/tool": "echo mine\n"})
+    (box.home / "bin/claude").chmod(0o755)
+    path = {"PATH": f"{box.home}/bin:{lib}/bin:{box.env['PATH']}"}
+    seen = box.shadow("run", "--", "claude", "--add-dir", "../lib", "/usr/share", env=path)
+    assert seen.stdout == "echo mine\n" and "cannot stage /usr/share" in seen.stderr
+    assert box.kinds() == {"../lib/new": "added", "../lib/bin/tool": "modified"}

@@ -171,7 +171,9 @@ class AgentCell:
         grants = self.grants
         with self._lock, self._services.workspace.turn() as staging:
             staging.sync()
-            self._root.show_installs(self.cell, grants.programs.outside)
+            on_path = filter(self._root.added.holder, map(os.path.realpath, grants.path.split(":")))
+            staged_programs = filter(os.path.isdir, on_path)
+            self._root.show_installs(self.cell, [*grants.programs.outside, *staged_programs])
             paths, failure = grants.guard.staged(staging)
             masked = [
                 *grants.dotenv.keys() & staging.masked_project.masks,

@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import ExitStack
 
+from shadowsh.config.profile import Profile
 from shadowsh.config.settings import PROJECT_FILE
 from shadowsh.errors import ShadowError
 from shadowsh.jail import layers
@@ -48,6 +49,18 @@ def _choose_agent(call: Call, run: RunSettings, project: str) -> tuple[str, str]
     return None if is_in_project and not chosen else (name, found)
 
 
+def _stage_added_directories(services: Services, call: Call, profile: Profile) -> None:
+    """Make a root of each directory that an agent's own flags add. A refusal is only told."""
+    from shadowsh.agents.arguments import added_directories
+
+    arguments = [*map(os.fsdecode, requests.split_strings(call.request.argv)[1:])]
+    for directory in added_directories(profile, arguments, os.fsdecode(call.request.cwd)):
+        try:
+            services.added_roots.take_up([directory], call.notify)
+        except ShadowError as refusal:
+            call.notify(f"{refusal.message}; {refusal.hint}")
+
+
 def needs_a_terminal(live: LiveSettings, request: RunRequest) -> bool:
     """Whether the configuration has `tty`, and this `shadow run` was started without it."""
     is_wanted = live.config.tty and request.flags & requests.IS_RUN
@@ -69,6 +82,7 @@ def run_command(services: Services, call: Call) -> None:
     if agent := _choose_agent(call, run, services.location.project):
         from shadowsh.supervisor.commands.agentrun import AgentRun
 
+        _stage_added_directories(services, call, run.profiles.all[agent[0]])
         AgentRun(services, run, *agent).run(call, environment)
         return
     caller = lookup(request.environment, b"SHADOWSH_AGENT")  # set by `shadow env`
