@@ -269,9 +269,9 @@ open("../lib/new", "w")
 subprocess.run(["bash", "-c", "echo 'echo jail' >> ../lib/bin/tool"], check=True)
 subprocess.run(["cat", "../lib/bin/tool"])
 """
-    write_files(box.home, {"bin/claude": claude, "lib/bin/tool": "echo mine\n"})
-    (box.home / "bin/claude").chmod(0o755)
-    path = {"PATH": f"{box.home}/bin:{lib}/bin:{box.env['PATH']}"}
+    write_files(box.home, {"agent/bin/claude": claude, "lib/bin/tool": "echo mine\n"})
+    (box.home / "agent/bin/claude").chmod(0o755)
+    path = {"PATH": f"{box.home}/agent/bin:{lib}/bin:{box.env['PATH']}"}
     seen = box.shadow("run", "--", "claude", "--add-dir", "../lib", "/usr/share", env=path)
     assert seen.stdout == "echo mine\n" and "cannot stage /usr/share" in seen.stderr
     assert box.kinds() == {"../lib/new": "added", "../lib/bin/tool": "modified"}
