@@ -89,6 +89,18 @@ class Options:
     also: tuple[str, ...] = _row(
         (), "stage that directory too, from now on", flag="DIR", check=checks.text, is_path=True
     )
+    socket: tuple[str, ...] = _row(
+        (), "let it connect to that Unix socket of the host", flag="PATH", check=checks.text,
+        widens=True, is_path=True,
+    )  # fmt: skip
+    device: tuple[str, ...] = _row(
+        (), "pass that device, or those that a pattern matches", flag="PATH", check=checks.text,
+        widens=True, is_path=True,
+    )  # fmt: skip
+    nested: bool = _row(
+        False, "let it start a sandbox of its own", flag="", widens=True,
+        tightens=lambda value, _: not value,
+    )  # fmt: skip
     mask: tuple[str, ...] = _row((), "more files to mask", check=checks.pattern, tightens=_always)
     unmask: tuple[str, ...] = _row(
         (), "variables of a masked .env that keep their values", check=checks.variable_pattern

@@ -5,6 +5,7 @@ Each `_check_` function returns a description of what it found, or raises with a
 
 import json
 import os
+import socket
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -19,10 +20,10 @@ from shadowsh.config.schema import load_config
 from shadowsh.config.settings import Settings
 from shadowsh.errors import ShadowError, explain
 from shadowsh.jail import layers
-from shadowsh.jail.diagnosis import Layer, setting_up, wsl_version
+from shadowsh.jail.diagnosis import Layer, listener_is_taken, setting_up, wsl_version
 from shadowsh.jail.limits import describe_limits
 from shadowsh.linux import landlock, mounts, namespaces, seccomp
-from shadowsh.net import interface
+from shadowsh.net import interface, redirect
 from shadowsh.policy.hidden import check_project
 from shadowsh.store.directory import make_state_directory, remove_directory
 from shadowsh.store.location import Location
@@ -32,6 +33,11 @@ from shadowsh.view.watcher import unheard_file_systems
 
 # What each version of the Landlock ABI began to cover.
 _LANDLOCK_GAINS = {3: "truncation", 5: "device ioctls", 6: "signals", 9: "Unix sockets"}
+_WITHOUT_LISTENER = (
+    "The jail contains as much as ever. Reduced: with the overlay backend, renaming a directory of "
+    "the project fails with EXDEV; a server in the jail cannot listen on an allowed localhost "
+    "port; a blocked address or nested sandbox gets no hint; fallocate ignores min_free_disk"
+)
 
 
 class Check(NamedTuple):
@@ -127,7 +133,7 @@ def _check_loopback() -> str:
     layers.enter_namespaces()
     with setting_up(Layer.LOOPBACK):
         interface.bring_up_loopback()
-        interface.make_every_address_local()
+        interface.make_local()
     return "comes up"
 
 
@@ -154,10 +160,29 @@ def _check_landlock() -> str:
 
 def _check_seccomp() -> str:
     """Check that the seccomp filter loads and takes effect."""
-    layers.enforce_seccomp(layers.compile_seccomp(renames=True))
+    listener = layers.enforce_seccomp(layers.compile_seccomp(renames=True))
     if not seccomp.answers_probe():
         raise ShadowError("the filter was loaded, but has no effect")
+    if listener is None:
+        cause, fix = listener_is_taken()
+        raise _DegradedError(f"the allowlist loads, but {cause}. {_WITHOUT_LISTENER}", fix)
     return "the allowlist loads"
+
+
+def _check_redirect() -> str:
+    """Check that allowed hosts can be reached without a seccomp listener."""
+    layers.enter_namespaces()
+    interface.bring_up_loopback()
+    try:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            redirect.redirect_to(listener)
+    except OSError as error:
+        raise _DegradedError(
+            f"nftables cannot redirect ({error.strerror}), so of the allowed hosts only localhost "
+            "can be reached",
+            f"use a kernel with CONFIG_NFT_NAT; or {listener_is_taken()[1]}",
+        ) from None
+    return "nftables carries connections to allowed hosts"
 
 
 def _check_jail() -> str:
@@ -222,4 +247,9 @@ def run_checks(project: str | None, session: str | None) -> list[Check]:
         "jail": _check_jail,
         "project": partial(_check_project, project, session),
     }
-    return [_in_child(name, attempt) for name, attempt in attempts.items()]
+    checks = []
+    for name, attempt in attempts.items():
+        checks.append(check := _in_child(name, attempt))
+        if check.detail.endswith(_WITHOUT_LISTENER):
+            checks.append(_in_child("redirect", _check_redirect))
+    return checks

@@ -17,9 +17,7 @@ from shadowsh.places import INIT
 from shadowsh.protocol.wire import Kind, encode_error
 
 
-def _become_init(
-    supervisor: socket.socket, spec: CellSpec, filters: tuple[bytes, bytes]
-) -> NoReturn:
+def _become_init(supervisor: socket.socket, spec: CellSpec, filters: layers.Filters) -> NoReturn:
     """As process 1, enter the cell's root, confine ourselves, and exec the init program."""
     # By the host's /proc, which is still mounted here.
     host_pid = int(os.readlink("/proc/self"))
@@ -31,7 +29,8 @@ def _become_init(
     if spec.has_landlock:
         layers.enforce_landlock(spec)
     namespaces.drop_capabilities()
-    handles.append(layers.enforce_seccomp(filters))
+    if (listener := layers.enforce_seccomp(filters)) is not None:
+        handles.append(listener)
     frames.send(supervisor, Kind.HANDLES, descriptors=handles)
     null = os.open("/dev/null", os.O_RDWR)
     for standard in (1, 2):
@@ -49,7 +48,8 @@ def main() -> None:
         if order is None:
             return
         spec = msgspec.msgpack.decode(order.payload, type=CellSpec)
-        filters = filters if spec.renames else layers.compile_seccomp(renames=False)
+        if spec.is_nested or not spec.renames:
+            filters = layers.compile_seccomp(renames=spec.renames, is_nested=spec.is_nested)
         if spec.has_landlock:  # while the host's /sys is there for a diagnosis
             layers.check_landlock()
         layers.enter_namespaces(spec.most_processes)

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import stat
 import threading
 import time
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from shadowsh.linux.tree import Tree, closing
 from shadowsh.net.gateway import Gateway
 from shadowsh.net.interface import listening_ports
 from shadowsh.net.outbound import Outbound
+from shadowsh.net.standing import StandingGateway
 from shadowsh.protocol.blocklog import BlockLog
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.wire import Kind, decode_error
@@ -30,6 +32,7 @@ GRACE_SECONDS = 2.0
 
 _INIT_PID = 1
 _BUILD_SECONDS = 60
+_HANDLES_WITH_LISTENER = 4
 
 
 def _in_throwaway_thread(task: Callable[..., None], *arguments: object) -> None:
@@ -60,6 +63,9 @@ class Cell:
             stack.callback(self._end_init)
 
             handles = self._expect(Kind.HANDLES).descriptors
+            has_listener = len(handles) == _HANDLES_WITH_LISTENER
+            if not has_listener:
+                handles = [*handles, os.eventfd(0)]  # which never has anything to read
             network, self._mounts, root, listener = map(stack.enter_context, map(closing, handles))
             self._root = stack.enter_context(Tree(f"/proc/self/fd/{root}"))
             self._proc = stack.enter_context(Tree(f"/proc/self/fd/{root}/proc"))
@@ -67,7 +73,8 @@ class Cell:
             all_processes.add(self._proc)
             stack.callback(all_processes.remove, self._proc)
             self.notifications = listener
-            self.gateway = Gateway(network, outbound, self)
+            kind = Gateway if has_listener else StandingGateway
+            self.gateway = kind(network, outbound, self)
             stack.enter_context(self.gateway)
             self._expect(Kind.STARTED)
             self._resources = stack.pop_all()
@@ -148,6 +155,7 @@ class Cell:
     def new_keeper(self, entrance: int | None = None) -> socket.socket:
         """A channel to a new process in the cell, which will run one command. It joins the
         control group whose `entrance` is given."""
+        self.gateway.follow_rules()
         ours, theirs = socket.socketpair()
         extra = [] if entrance is None else [entrance]
         with theirs, self._lock:
@@ -162,6 +170,21 @@ class Cell:
 
     def open_device(self, name: bytes, flags: int) -> int:
         return self._root.open(b"dev/" + name, flags | os.O_NOCTTY)
+
+    def reopen_program(self, descriptor: int) -> int | None:
+        """Open the cell's own copy of a program that a caller has open, if it has one.
+
+        Claude Code's sandbox starts its helper through such a descriptor.
+        """
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode) or not status.st_mode & stat.S_IXUSR:
+            return None
+        path = os.readlink(b"/proc/self/fd/%d" % descriptor)
+        with suppress(OSError), closing(self._root.open_regular(path.lstrip(b"/"))) as own:
+            found = os.fstat(own)
+            if (found.st_size, found.st_mtime_ns) == (status.st_size, status.st_mtime_ns):
+                return os.dup(own)
+        return None
 
     def open_terminal(self) -> tuple[int, int]:
         """The two ends of a new PTY: ours, and the command's."""

@@ -137,6 +137,16 @@ def _diagnose(layer: Layer, code: int | None) -> Diagnosis | None:
     return _denial(layer) if code in (errno.EPERM, errno.EACCES) else None
 
 
+def listener_is_taken() -> Diagnosis:
+    """Why the jail's filter cannot notify the supervisor."""
+    cause = "a parent process already has the one seccomp listener"
+    if wsl_version() == 2:
+        fix = "set networkingMode=nat in .wslconfig, and in Windows run: wsl --shutdown"
+        return f"{cause}, for WSL's mirrored networking", fix
+    fix = "start shadowsh outside that parent; on WSL 2, set networkingMode=nat in .wslconfig"
+    return f"{cause}, as under WSL 2 with mirrored networking or in some containers", fix
+
+
 def missing_libseccomp() -> ShadowError:
     """The error for a missing libseccomp, with this distribution's install command."""
     import platform

@@ -5,14 +5,17 @@ import importlib
 import os
 import resource
 from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
-from shadowsh.jail import syscalls
+from shadowsh.errors import ShadowError
+from shadowsh.jail import nesting, syscalls
 from shadowsh.jail.diagnosis import Layer, missing_libseccomp, setting_up
 from shadowsh.jail.mounts import Access, CellSpec
 from shadowsh.jail.sysfs import mount_sysfs
 from shadowsh.linux import accesstimes, landlock, mounts, namespaces, seccomp
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.policy.hostpaths import is_private
+from shadowsh.text.quoting import quote
 
 ATTRIBUTES = {
     Access.READ: mounts.HARMLESS | mounts.READ_ONLY,
@@ -107,13 +110,25 @@ def enter_root(spec: CellSpec) -> None:
         with Tree(root_path) as root:
             mount_sysfs(root_path, root)
             for mount in spec.mounts:
+                if mount.access is Access.SOCKETS and not root.status(mount.target.lstrip(b"/")):
+                    raise ShadowError(
+                        f"cannot pass {quote(mount.target)} to the jail: that path is hidden "
+                        "there, or a staged change removes it",
+                        "move the socket; or see: shadow status",
+                    )
                 _bind(mount.source, root, mount.target, mount.access)
+                if spec.is_nested and mount.access is Access.PLAIN_FILES:
+                    nesting.keep_writes_inside(root_path + os.fsdecode(mount.target))
             terminals = "newinstance,ptmxmode=0666,mode=0620"
             mounts.mount("devpts", f"{root_path}/dev/pts", mounts.NO_SETUID, terminals)
             mount_proc(f"{root_path}/proc")
             if spec.has_high_pids:
                 _start_pids_high(root_path)
-            _protect_proc(root_path, root)
+            if spec.is_nested and nesting.could_change_own_cgroup():
+                nesting.forbid_cgroup_namespaces(f"{root_path}/proc")
+            # The kernel lets a sandbox mount its own /proc only if no part of ours is covered.
+            if not spec.is_nested or nesting.owns_the_kernels_files():
+                _protect_proc(root_path, root)
         mounts.pivot_into(root_path)
 
 
@@ -136,6 +151,11 @@ def missing(allowed: tuple[str, ...]) -> list[str]:
 
 def enforce_landlock(spec: CellSpec) -> None:
     """Repeat the mount table as Landlock rules, for any file that is reached another way."""
+    if spec.is_nested:
+        with setting_up(Layer.LANDLOCK):
+            namespaces.forbid_new_privileges()
+            landlock.restrict_scopes()
+        return
     table = [(mount.target.lstrip(b"/"), _RIGHTS[mount.access]) for mount in spec.mounts]
     table += [(b".", _READ), (b"proc", _USE), (b"dev/pts", _USE)]
     with setting_up(Layer.LANDLOCK), Tree("/") as root, ExitStack() as stack:
@@ -146,20 +166,41 @@ def enforce_landlock(spec: CellSpec) -> None:
         )
 
 
-def compile_seccomp(*, renames: bool) -> tuple[bytes, bytes]:
+class Filters(NamedTuple):
+    """A cell's compiled seccomp filters."""
+
+    allowlist: bytes
+    exceptions: bytes
+    is_nested: bool
+
+
+def compile_seccomp(*, renames: bool, is_nested: bool = False) -> Filters:
     """Compile a cell's two filters. With `renames`, each rename notifies the supervisor."""
     try:
         importlib.import_module("pyseccomp")
     except (RuntimeError, OSError):  # the library is not found, or does not load
         raise missing_libseccomp() from None
     with setting_up(Layer.SECCOMP):
-        return syscalls.compile_filters(notify_renames=renames)
+        return Filters(
+            syscalls.compile_allowlist(is_nested=is_nested),
+            syscalls.compile_exceptions(is_nested=is_nested, notify=True, notify_renames=renames),
+            is_nested,
+        )
 
 
-def enforce_seccomp(filters: tuple[bytes, bytes]) -> int:
-    """Load both filters. Returns the descriptor that receives their notifications."""
-    allowlist, exceptions = filters
+def enforce_seccomp(filters: Filters) -> int | None:
+    """Load both filters. Returns the descriptor that receives their notifications.
+
+    A process can have one listener. If an ancestor has it, the result is None.
+    """
     with setting_up(Layer.SECCOMP):
         namespaces.forbid_new_privileges()
-        seccomp.load(allowlist, listen=False)
-        return seccomp.load(exceptions, listen=True)
+        seccomp.load(filters.allowlist, listen=False)
+        try:
+            return seccomp.load(filters.exceptions, listen=True)
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+        silent = syscalls.compile_exceptions(is_nested=filters.is_nested, notify=False)
+        seccomp.load(silent, listen=False)
+        return None

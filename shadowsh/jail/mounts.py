@@ -33,3 +33,4 @@ class CellSpec(msgspec.Struct, frozen=True):
     most_processes: int
     has_landlock: bool = True
     has_high_pids: bool = False  # so that its pids are not taken for those of another cell
+    is_nested: bool = False  # its commands may make namespaces and mounts of their own

@@ -64,6 +64,10 @@ ALLOWED = {
     "tightening further": """
         landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp""",
 }
+# For a nested cell. Each needs a capability, which a command has only in namespaces of its own.
+FOR_SANDBOXES = """
+    chroot fsconfig fsmount fsopen fspick mount mount_setattr move_mount open_tree pivot_root
+    setdomainname sethostname setns umount2"""
 SOCKET_FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
 TERMINAL_INJECTION = (termios.TIOCSTI, termios.TIOCLINUX)
 
@@ -80,32 +84,39 @@ def _export(rules: Any) -> bytes:
         return file.read()
 
 
-def compile_filters(*, notify_renames: bool) -> tuple[bytes, bytes]:
-    """Compile two BPF programs: the allow list, and its exceptions by argument.
-
-    libseccomp cannot say "all but" in one filter.
-    """
+def compile_allowlist(*, is_nested: bool) -> bytes:
+    """Compile the BPF program that allows system calls by their number."""
     import pyseccomp as lib
 
     allowlist = lib.SyscallFilter(lib.ERRNO(errno.ENOSYS))
     allowlist.set_attr(lib.Attr.ACT_BADARCH, lib.KILL_PROCESS)
     allowlist.set_attr(lib.Attr.CTL_OPTIMIZE, _BINARY_TREE)
-    for name in " ".join(ALLOWED.values()).split():
+    for name in " ".join([*ALLOWED.values(), FOR_SANDBOXES if is_nested else ""]).split():
         if (number := lib.resolve_syscall(lib.Arch.NATIVE, name)) >= 0:
             allowlist.add_rule(lib.ALLOW, number)
     for name in ("socket", "socketpair"):
         for family in SOCKET_FAMILIES:
             allowlist.add_rule(lib.ALLOW, name, lib.Arg(0, lib.EQ, family))
+    return _export(allowlist)
+
+
+def compile_exceptions(*, is_nested: bool, notify: bool, notify_renames: bool = False) -> bytes:
+    """Compile the exceptions to the allow list, since libseccomp cannot say "all but" in one
+    filter. Without `notify` it denies just the same, but tells the supervisor nothing."""
+    import pyseccomp as lib
 
     exceptions = lib.SyscallFilter(lib.ALLOW)
     denied = lib.ERRNO(errno.EPERM)
     for request in TERMINAL_INJECTION:
         exceptions.add_rule(denied, "ioctl", lib.Arg(1, lib.MASKED_EQ, _LOW_32_BITS, request))
-    for name in ("clone", "unshare"):
+    for name in () if is_nested else ("clone", "unshare"):
         new_user = lib.Arg(0, lib.MASKED_EQ, namespaces.USER, namespaces.USER)
-        exceptions.add_rule(lib.NOTIFY, name, new_user)  # to be refused, and explained
+        # The supervisor refuses it too, and explains.
+        exceptions.add_rule(lib.NOTIFY if notify else denied, name, new_user)
     probe = lib.Arg(0, lib.EQ, seccomp.PROBE_OPTION)
     exceptions.add_rule(lib.ERRNO(seccomp.PROBE_ANSWER), "prctl", probe)
+    if not notify:
+        return _export(exceptions)
     # Not for an address of a Unix socket's size: each shell tries nscd's as it starts.
     exceptions.add_rule(lib.NOTIFY, "connect", lib.Arg(2, lib.NE, _UNIX_ADDRESS_SIZE))
     exceptions.add_rule(lib.NOTIFY, "fallocate", lib.Arg(1, lib.MASKED_EQ, _FREES_SPACE, 0))
@@ -113,4 +124,4 @@ def compile_filters(*, notify_renames: bool) -> tuple[bytes, bytes]:
     for number in (*renames.CALLS, links.CALL) if notify_renames else ():
         if number >= 0:
             exceptions.add_rule(lib.NOTIFY, number)
-    return _export(allowlist), _export(exceptions)
+    return _export(exceptions)

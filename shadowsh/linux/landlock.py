@@ -19,7 +19,7 @@ TRUNCATE = 1 << 14
 IOCTL_DEVICE = 1 << 15
 CONNECT = 1 << 16  # to a Unix socket that was bound outside the ruleset's domain
 
-_FOR_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEVICE
+_FOR_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEVICE | CONNECT
 # How many file rights there are from each ABI on.
 _RIGHTS_SINCE = {1: 13, 2: 14, 3: 15, 5: 16, 9: 17}
 _SCOPES_SINCE = 6
@@ -38,8 +38,20 @@ def abi() -> int:
 def restrict(rules: Iterable[tuple[int, int]]) -> None:
     """Deny every file access but these: each is an open path and the rights beneath it."""
     version = abi()
-    handled = (1 << max(n for since, n in _RIGHTS_SINCE.items() if since <= version)) - 1
-    scopes = _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS if version >= _SCOPES_SINCE else 0
+    _enforce((1 << max(n for since, n in _RIGHTS_SINCE.items() if since <= version)) - 1, rules)
+
+
+def restrict_scopes() -> None:
+    """Deny only signals and abstract sockets that lead outside, if the kernel can.
+
+    A ruleset that handles any right to files would also forbid every mount.
+    """
+    if abi() >= _SCOPES_SINCE:
+        _enforce(0, ())
+
+
+def _enforce(handled: int, rules: Iterable[tuple[int, int]]) -> None:
+    scopes = _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS if abi() >= _SCOPES_SINCE else 0
     attributes = struct.pack("3Q", handled, 0, scopes)
     ruleset = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
     try:

@@ -1,13 +1,14 @@
 """Calls into the C library that raise OSError."""
 
 import ctypes
+import errno
 import os
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 
 _OPENAT2 = ctypes.c_long(437)
-_IS_X86 = os.uname().machine == "x86_64"
+_MACHINE = os.uname().machine
 
 Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
 
@@ -37,7 +38,9 @@ def openat2(directory: int, path: bytes, how: bytes) -> int:
 
 def by_architecture(*, x86_64: int, aarch64: int) -> int:
     """The number of a system call that is older than the table all architectures share."""
-    return x86_64 if _IS_X86 else aarch64
+    if _MACHINE not in ("x86_64", "aarch64"):  # where either number would be some other call
+        raise OSError(errno.ENOSYS, f"the system calls of {_MACHINE} are not known")
+    return x86_64 if _MACHINE == "x86_64" else aarch64
 
 
 def prctl(option: int, value: int = 0) -> int:

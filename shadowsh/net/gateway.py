@@ -30,7 +30,7 @@ MAX_TASKS = 512  # connections and lookups at one time
 # A listener keeps the cell's own servers off its port, so an unused one goes soon.
 _LISTENER_SECONDS = 2.0
 _IPV6_FREEBIND = 78
-_LOOPBACK = {4: addresses.parse("127.0.0.1"), 6: addresses.parse("::1")}
+LOOPBACK = {4: addresses.parse("127.0.0.1"), 6: addresses.parse("::1")}
 _RESOLVER = addresses.parse(addresses.RESOLVER), 53
 
 Endpoint = tuple[Address, int]
@@ -44,7 +44,7 @@ def _named_endpoint(call: seccomp.Notification) -> Endpoint | None:
     if not port or family not in (socket.AF_INET, socket.AF_INET6):
         return None
     address = addresses.parse(raw[4:8] if family == socket.AF_INET else raw[8:24])
-    return _LOOPBACK[address.version] if address.is_unspecified else address, port
+    return LOOPBACK[address.version] if address.is_unspecified else address, port
 
 
 def _is_datagram(call: seccomp.Notification) -> bool:
@@ -55,7 +55,7 @@ def _is_datagram(call: seccomp.Notification) -> bool:
     return False
 
 
-def _listen(endpoint: Endpoint) -> socket.socket:
+def listen_on(endpoint: Endpoint) -> socket.socket:
     address, port = endpoint
     with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -79,6 +79,7 @@ class Gateway:
 
     def __init__(self, network: int, outbound: Outbound, reporter: Reporter) -> None:
         self._outbound, self._report = outbound, reporter.report
+        self._network = os.fstat(network)
         self._lock = threading.Lock()  # guards the listeners
         self.tried_ports: dict[int, float] = {}  # when each local port was last connected to
         self._stand_ins = addresses.StandIns()
@@ -124,10 +125,13 @@ class Gateway:
         for connection in list(self._connections):
             relay.interrupt(connection)
 
+    def follow_rules(self) -> None:
+        """Get ready for a command. There is nothing to do, as each connect() is announced."""
+
     def publish(self, port: int) -> None:
         """Relay a port of the host's loopback to the same port in the cell."""
         if port not in self._published:
-            listener = self._published[port] = _listen((_LOOPBACK[4], port))
+            listener = self._published[port] = listen_on((LOOPBACK[4], port))
             accept = partial(self._accept_all, listener, self._relay_inward)
             self._accepting[listener.fileno()] = accept
             self._waiting.register(listener, select.EPOLLIN)
@@ -139,7 +143,7 @@ class Gateway:
             listener.close()
             for connection in list(self._connections):
                 with suppress(OSError):  # it has just ended
-                    if connection.getsockname() == (str(_LOOPBACK[4]), port):
+                    if connection.getsockname() == (str(LOOPBACK[4]), port):
                         relay.interrupt(connection)
 
     def _serve(self) -> None:
@@ -162,9 +166,15 @@ class Gateway:
     def _host_of(self, address: Address) -> str | Address | None:
         return self._stand_ins.name_of(address) if address in addresses.STAND_INS else address
 
+    def _is_in_inner_network(self, pid: int) -> bool:
+        """Whether a process is in a nested sandbox's network, which has no way out of its own."""
+        with suppress(OSError):  # it has gone
+            return not os.path.samestat(os.stat(f"/proc/{pid}/ns/net"), self._network)
+        return False
+
     def prepare(self, call: seccomp.Notification) -> int:
         """Get ready for a connect(). Returns the error that it is to fail with, or 0."""
-        if (endpoint := _named_endpoint(call)) is None:
+        if (endpoint := _named_endpoint(call)) is None or self._is_in_inner_network(call.pid):
             return 0
         if endpoint == _RESOLVER:
             self._last_asker = call.pid
@@ -189,12 +199,12 @@ class Gateway:
     def _keep_listening(self, endpoint: Endpoint, has_route: bool, pid: int) -> None:
         """Listen on an endpoint in the cell, or renew the listener that is there."""
         if not (has_route or self._is_all_local):
-            self._in_cell.submit(interface.make_every_address_local).result()
+            self._in_cell.submit(interface.make_local).result()
             self._is_all_local = True
         if endpoint in self._listeners:
             listener, _ = self._listeners.pop(endpoint)
         else:
-            listener = self._in_cell.submit(_listen, endpoint).result()
+            listener = self._in_cell.submit(listen_on, endpoint).result()
             self._waiting.register(listener, select.EPOLLIN)
             os.eventfd_write(self._wake, 1)  # so that it is closed again in time
         task = partial(self._relay_outward, pid)
@@ -248,7 +258,11 @@ class Gateway:
 
     def _relay_outward(self, pid: int, inner: socket.socket) -> None:
         number, port, *_ = inner.getsockname()
-        if host := self._host_of(addresses.parse(number)):
+        self._relay_to((addresses.parse(number), port), pid, inner)
+
+    def _relay_to(self, endpoint: Endpoint, pid: int, inner: socket.socket) -> None:
+        address, port = endpoint
+        if host := self._host_of(address):
             self._outbound.carry(inner, host, port, lambda block: self._report(block, pid))
 
     def _relay_inward(self, outer: socket.socket) -> None:
@@ -263,12 +277,14 @@ class Gateway:
                 return
         relay.reset_on_close(outer)
 
+    def _relayed_ports(self) -> set[int]:
+        return {port for _address, port in self._listeners.copy()}
+
     def _can_reach(self, host: str | Address, port: int) -> bool:
         """Whether a connection would be relayed, or would find a server of the cell's own."""
         if not isinstance(host, str) and addresses.is_cell_local(host):
             listening = self._in_cell.submit(interface.own_listening_ports).result()
-            relayed = {number for _address, number in self._listeners.copy()}
-            if port in listening - relayed:
+            if port in listening - self._relayed_ports():
                 return True
         return self._outbound.permits(host, port)
 
@@ -282,7 +298,7 @@ class Gateway:
         name = query.name
         code, address = dns.NO_ERROR, None
         if name == socket.gethostname().lower() or f".{name}".endswith(".localhost"):
-            address = _LOOPBACK[4]
+            address = LOOPBACK[4]
         elif name.endswith(".arpa"):
             code = dns.NO_SUCH_NAME
         else:

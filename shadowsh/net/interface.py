@@ -1,11 +1,16 @@
 """The one interface of a cell."""
 
 import fcntl
+import ipaddress
 import os
 import socket
 import struct
+from collections.abc import Iterable
 
+from shadowsh.config.hosts import Network
 from shadowsh.policy.addresses import CELL_ADDRESS, STAND_INS
+
+EVERY_ADDRESS = (ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0"))
 
 _LOOPBACK = 1
 _LOCAL_TABLE = 255
@@ -27,8 +32,8 @@ def bring_up_loopback() -> None:
             fcntl.ioctl(control, request, argument)
 
 
-def make_every_address_local() -> None:
-    """Route every address to the loopback, so that the gateway can listen on any of them.
+def make_local(networks: Iterable[Network] = EVERY_ADDRESS) -> None:
+    """Route addresses to the loopback, so that the gateway can listen on any of them.
 
     That is needed once a command connects to an allowed address by number.
     """
@@ -37,11 +42,17 @@ def make_every_address_local() -> None:
     try:
         with IPRoute() as netlink:
             local = {"type": "local", "oif": _LOOPBACK, "table": _LOCAL_TABLE}
-            netlink.route("add", dst="0.0.0.0/0", scope="host", **local)
-            if os.path.exists("/proc/net/if_inet6"):
-                netlink.route("add", dst="::/0", family=socket.AF_INET6, **local)
+            for network in networks:
+                if network.version == 4:
+                    netlink.route("replace", dst=str(network), scope="host", **local)
+                elif has_ipv6():
+                    netlink.route("replace", dst=str(network), family=socket.AF_INET6, **local)
     except NetlinkError as error:
         raise OSError(error.code, os.strerror(error.code)) from None
+
+
+def has_ipv6() -> bool:
+    return os.path.exists("/proc/net/if_inet6")
 
 
 def own_listening_ports() -> set[int]:
