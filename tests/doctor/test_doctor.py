@@ -113,6 +113,15 @@ def test_another_system_gets_a_plain_refusal(box, system):
     assert_cause_and_hint(result, "Linux only")
 
 
+def test_another_architecture_is_refused_by_name(box):
+    name = "import os; os.uname = lambda u=os.uname(): type(u)((*u[:4], 'riscv64')); "
+    start = f"{name}from shadowsh.cli.main import main; exit(main())"
+    for arguments, code in ((["doctor"], 1), (["run", "--", "true"], 125)):
+        assert_cause_and_hint(box.execute(PYTHON, "-c", start, *arguments, code=code), "riscv64")
+    attempt = "import shadowsh\ntry: shadowsh.Session\nexcept shadowsh.ShadowError as e: print(e)"
+    assert "riscv64" in box.execute(PYTHON, "-c", name + attempt).stdout
+
+
 def test_doctor_is_content_here_and_leaves_no_session(box):
     report = box.json("doctor")
     assert report["ok"]

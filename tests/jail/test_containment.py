@@ -1,4 +1,4 @@
-"""Each attempt is first shown to work outside the jail."""
+"""Each attempt is first shown to work outside the jail. Each runs again in every case of CASES."""
 
 import os
 import socket
@@ -8,11 +8,40 @@ import textwrap
 import pexpect
 import pytest
 
+from hostparts import UNDER_A_LISTENER, serial_port, unix_server
 from support import PYTHON, assert_cause_and_hint, snapshot, unique_seconds, write_files
 
 pytestmark = pytest.mark.also_as_root
 
 SECRET = "made-up-secret"
+# A configuration, and a command that shows it to be in force. {parts} has a socket and a device.
+CASES = {
+    "plain": ("", ""),
+    "nested": ("nested = true", "unshare -U true"),
+    "socket": ('socket = ["{parts}/socket"]', "test -S {parts}/socket"),
+    "device": ('device = ["{parts}/tty*"]', "test -c {parts}/ttyV0"),
+    "no listener": ("", "grep -q '^Seccomp_filters:.[3-9]' /proc/self/status"),
+}
+QUICK_CASES = ("plain", "nested")
+
+
+def pytest_generate_tests(metafunc):
+    marks = {name: () if name in QUICK_CASES else pytest.mark.long for name in CASES}
+    metafunc.parametrize("case", [pytest.param(name, marks=marks[name]) for name in CASES])
+
+
+@pytest.fixture(scope="module")
+def parts(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("parts")
+    with unix_server(directory / "socket"), serial_port(directory / "ttyV0"):
+        yield directory
+
+
+@pytest.fixture
+def box(box, case, parts):
+    box.configure(CASES[case][0].format(parts=parts))
+    box.prefix = UNDER_A_LISTENER if case == "no listener" else []
+    return box
 
 
 def python(code):
@@ -25,6 +54,10 @@ def assert_denied(box, script, **options):
     assert result.stdout.startswith("started\n")
     assert result.returncode != 0
     return result
+
+
+def test_the_case_is_in_force(box, case, parts):
+    box.jail(CASES[case][1].format(parts=parts))
 
 
 def test_no_host_file_changes(box):
@@ -178,10 +211,11 @@ def test_nothing_can_be_typed_into_the_terminal(box):
     assert child.before.split() == [b"errno", b"1"]
 
 
-def test_nothing_can_be_mounted(box):
+def test_nothing_can_be_mounted(box, case):
     (box.project / "point").mkdir()
-    assert_denied(box, "unshare -rm mount -t tmpfs none point")
-    assert_denied(box, "unshare -U true")
+    if case != "nested":  # test_nested.py has what holds in a sandbox's own namespaces
+        assert_denied(box, "unshare -rm mount -t tmpfs none point")
+        assert_denied(box, "unshare -U true")
     box.jail("! mount -t tmpfs none point && ! umount -l $PWD && ! mount -o remount,rw /usr")
 
 
@@ -236,6 +270,11 @@ ln -s {box.home}/victim/keep ~/.gitconfig"
 class TestEachLayerAlone:
     """Only the named layer stops each attempt, as an install without that layer shows."""
 
+    @pytest.fixture(autouse=True)
+    def has_both_layers(self, case):
+        if case == "nested":
+            pytest.skip("these two are what --nested gives up")
+
     def test_landlock_stops_a_write_to_a_fifo_on_a_read_only_mount(self, box):
         # In /mnt, since the right to write in /tmp reaches all that is mounted below it.
         script = """
@@ -257,13 +296,13 @@ class TestEachLayerAlone:
         box.jail("unshare -U true")
 
 
-@pytest.mark.parametrize("call", ["keyctl", "bpf", "io_uring_setup", "clone3", "perf_event_open"])
-def test_calls_off_the_allowlist_do_not_exist(shared_box, call):
+def test_calls_off_the_allowlist_do_not_exist(box):
     import pyseccomp
 
-    number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, call)
-    attempt = f"import ctypes as c; c.CDLL(None, use_errno=True).syscall({number}, -1, 0, 0, 0, 0)"
-    assert_denied(shared_box, python(f"{attempt}; assert c.get_errno() != 38"))
+    for call in ("keyctl", "bpf", "io_uring_setup", "clone3", "perf_event_open"):
+        number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, call)
+        attempt = f"c.CDLL(None, use_errno=True).syscall({number}, -1, 0, 0, 0, 0)"
+        assert_denied(box, python(f"import ctypes as c; {attempt}; assert c.get_errno() != 38"))
 
 
 def test_a_debugger_works_inside(box):
