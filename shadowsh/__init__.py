@@ -1,7 +1,5 @@
 """A shell that runs every command in a jail, over a copy-on-write view of the project."""
 
-import sys
-
 __version__ = "0.2.0"
 __all__ = ["AsyncSession", "Change", "ConflictError", "Session", "ShadowError"]
 
@@ -24,6 +22,8 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'shadowsh' has no attribute {name!r}")
-    if sys.platform != "linux" and name != "ShadowError":
-        raise __import__("shadowsh.errors").errors.NOT_LINUX
+    from shadowsh.errors import unsupported_system
+
+    if name != "ShadowError" and (refusal := unsupported_system()):
+        raise refusal
     return getattr(__import__(f"shadowsh.{_MODULES[name]}", fromlist=[name]), name)

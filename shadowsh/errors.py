@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 
 from shadowsh.text.quoting import quote
 
@@ -34,9 +35,17 @@ class ShadowError(Exception):
         return f"{self.message}\nhint: {self.hint}" if self.hint else self.message
 
 
-NOT_LINUX = ShadowError(
-    "shadowsh runs on Linux only", "use WSL 2 on Windows, or a Linux virtual machine on macOS"
-)
+def unsupported_system() -> ShadowError | None:
+    """Why shadowsh cannot run here at all, if it cannot."""
+    if sys.platform != "linux":
+        hint = "use WSL 2 on Windows, or a Linux virtual machine on macOS"
+        return ShadowError("shadowsh runs on Linux only", hint)
+    if (machine := os.uname().machine) not in ("x86_64", "aarch64"):
+        hint = "it knows the system calls of no other architecture; use one of those"
+        return ShadowError(f"shadowsh runs on x86-64 and arm64 only, and this is {machine}", hint)
+    if sys.maxsize < 1 << 32:
+        return ShadowError(f"this is a 32-bit Python on {machine}", "install with a 64-bit one")
+    return None
 
 
 def explain(doing: str, error: OSError) -> ShadowError:

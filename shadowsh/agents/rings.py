@@ -1,10 +1,11 @@
 """Mounting the launcher over every shell in an agent's cell (see launcher/rings.c)."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from shadowsh import places
+from shadowsh.agents import ownsandbox
 from shadowsh.jail.mounts import Access
 from shadowsh.jail.mounttable import MountTable
 
@@ -27,23 +28,26 @@ def starts_a_shell(program: str) -> bool:
     return False
 
 
-def _installed_shells(path: str) -> Iterator[str]:
+def _installed_shells(path: str, names: Iterable[str]) -> Iterator[str]:
     directories = (each for each in (*_USUAL_DIRECTORIES, *path.split(":")) if each[:1] == "/")
-    found = {os.path.realpath(f"{each}/{name}") for each in set(directories) for name in SHELLS}
+    found = {os.path.realpath(f"{each}/{name}") for each in set(directories) for name in names}
     # A shell that links to one of these must stay: BusyBox is every other command too.
     others = ("busybox", "toybox", "shadowsh")
     return (each for each in found if os.path.isfile(each) and not each.endswith(others))
 
 
-def with_second_ring(table: MountTable, path: str, socket_directory: str) -> MountTable:
+def with_second_ring(
+    table: MountTable, path: str, socket_directory: str, *, is_nested: bool
+) -> MountTable:
     """Add the mounts that send an agent's shell calls to a separate cell, its second ring.
 
-    The launcher goes over each shell that the cell shows, and the real shells go elsewhere.
+    The launcher goes over each shell that the cell shows, and the real shells go elsewhere. If
+    the agent may start a sandbox, bubblewrap counts as a shell, so the sandbox moves there whole.
     """
     launcher = f"{places.scripts_directory()}/shadowsh"
     shown = [os.fsdecode(mount.target) for mount in table.mounts if mount.access is Access.READ]
     added = [(socket_directory, places.AGENT_DIRECTORY, Access.SOCKETS)]
-    for shell in _installed_shells(path):
+    for shell in _installed_shells(path, (*SHELLS, ownsandbox.PROGRAM) if is_nested else SHELLS):
         if any(places.is_within(shell, directory) for directory in shown):
             added += [(shell, _REAL_SHELLS + shell, Access.READ), (launcher, shell, Access.READ)]
     return table.with_mounts(added)

@@ -25,15 +25,17 @@ def _leave_to_launcher(arguments: list[str]) -> None:
 
 def main() -> int:
     arguments = sys.argv[1:]
-    if sys.platform != "linux":
-        from shadowsh.errors import EXIT_SANDBOX, NOT_LINUX
-
-        print(f"shadow: {NOT_LINUX}", file=sys.stderr)
-        return EXIT_SANDBOX if arguments[:1] in (["run"], ["shell"]) else 1
-    try:  # noqa: SIM105
-        _leave_to_launcher(arguments)
+    try:
+        if sys.platform == "linux":
+            _leave_to_launcher(arguments)
     except OSError:
         pass
+    from shadowsh.errors import EXIT_SANDBOX, unsupported_system
+
+    if refusal := unsupported_system():
+        print(f"shadow: {refusal}", file=sys.stderr)
+        runs = ("run", "shell", "--launch", "--launch-run")
+        return EXIT_SANDBOX if arguments and arguments[0] in runs else 1
     import gc
 
     from shadowsh.cli.dispatch import dispatch

@@ -50,6 +50,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     home_dotenv: tuple[Relative, ...] = ()
     other_config: tuple[Word, ...] = ()
 
+    can_nest: bool = False  # its sandbox is bubblewrap, and stays on under `nested`
     add_directory: DirectoryFlags | None = None
 
     has_sandbox: bool = False

@@ -68,14 +68,13 @@ class JailRoot:
             return
         if present and not present.st_nlink:  # nothing mounts over what has been deleted
             cell.detach(os.fsencode(target))
-        is_directory = stat.S_ISDIR(status.st_mode)
-        if (top := self.added.holder(target)) is None:
-            borrowed = self.mount_points.borrow_point(target, is_directory=is_directory)
-            self._borrowed.setdefault(cell, []).extend(borrowed)
-        elif not present:  # so it is hidden there, and the mount point is no change
-            with Tree(self.added.points[top]) as view:
-                make_point(view, os.fsencode(target[len(top) + 1 :]), is_directory=is_directory)
+        self.lend_point(cell, target, is_directory=stat.S_ISDIR(status.st_mode))
         cell.attach(source, os.fsencode(target), access)
+
+    def lend_point(self, cell: Cell, path: str, *, is_directory: bool) -> None:
+        """Make a mount point that lasts as long as the cell."""
+        borrowed = self.mount_points.borrow_point(path, is_directory=is_directory)
+        self._borrowed.setdefault(cell, []).extend(borrowed)
 
     def show_installs(self, cell: Cell, paths: list[str]) -> None:
         """Show installed programs in a running cell, without their credential files."""

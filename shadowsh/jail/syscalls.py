@@ -115,12 +115,13 @@ def compile_exceptions(*, is_nested: bool, notify: bool, notify_renames: bool = 
         exceptions.add_rule(lib.NOTIFY if notify else denied, name, new_user)
     probe = lib.Arg(0, lib.EQ, seccomp.PROBE_OPTION)
     exceptions.add_rule(lib.ERRNO(seccomp.PROBE_ANSWER), "prctl", probe)
+    if notify or not is_nested:  # a sandbox of the command's own has other ids
+        owners.add_rules(exceptions, notify=notify)
     if not notify:
         return _export(exceptions)
     # Not for an address of a Unix socket's size: each shell tries nscd's as it starts.
     exceptions.add_rule(lib.NOTIFY, "connect", lib.Arg(2, lib.NE, _UNIX_ADDRESS_SIZE))
     exceptions.add_rule(lib.NOTIFY, "fallocate", lib.Arg(1, lib.MASKED_EQ, _FREES_SPACE, 0))
-    owners.add_rules(exceptions, notify=True)
     for number in (*renames.CALLS, links.CALL) if notify_renames else ():
         if number >= 0:
             exceptions.add_rule(lib.NOTIFY, number)

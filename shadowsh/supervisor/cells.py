@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 from shadowsh.config.schema import Config
@@ -30,6 +30,7 @@ from shadowsh.policy.hidden import exposed_paths, hidden_in_project, present
 from shadowsh.policy.provenance import applied_link
 from shadowsh.store.location import Location
 from shadowsh.store.roots import LINKED_SUFFIX, holds_home
+from shadowsh.supervisor.cellaccess import AccessFinder, CellAccess
 from shadowsh.supervisor.commands.pointerhints import PointerHints
 from shadowsh.supervisor.disk import Disk
 from shadowsh.supervisor.dispatcher import Dispatcher, Later
@@ -69,12 +70,16 @@ class Cells:
     ) -> None:
         self._location, self._live, self._layout = location, live, layout
         self._workspace, self._disk = workspace, disk
+        self._held: dict[Cell, ExitStack] = {}
         self._dispatchers: dict[Cell, Dispatcher] = {}
         self._lock = threading.RLock()
         self._root: JailRoot | None = None
         self._overlays = CacheOverlays(f"{os.path.realpath(location.directory)}/warm")
         self._first_environment: Mapping[str, str] = {}
         self._sealed: Cell | None = None
+        self._access = AccessFinder(location.project, lambda: self._first_environment)
+        self._sealed_access = CellAccess()
+        self._sealed_users = 0
         self._others: set[Cell] = set()
         self._views: dict[str, View] = {}  # of the added roots
         self._shown: dict[Cell, tuple[JailRoot, dict[str, str]]] = {}  # what each has of those
@@ -132,25 +137,42 @@ class Cells:
         """A caller's environment as its command gets it, with the places that it names made."""
         with self._lock:
             self.root(environment).prepare(environment)
-        return self.filter_for(config.env)(environment)
+        return self.filtered(environment, config)
+
+    def filtered(self, environment: bytes, config: Config) -> bytes:
+        """An environment without the variables that a command must not get."""
+        return self.filter_for(self._access.variables(config, environment))(environment)
 
     def _build(
-        self, root: JailRoot, config: Config, outbound: Outbound, *, is_agents: bool
+        self,
+        root: JailRoot,
+        config: Config,
+        access: CellAccess,
+        outbound: Outbound,
+        *,
+        is_agents: bool,
     ) -> Cell:
         root.mount_points.make_mount_points()
         self._put_views_together(root)
-        spec = CellSpec(
-            root=os.fsencode(root.storage.root),
-            mounts=root.table.mounts + root.added.mounts,
-            renames=config.directory_renames,
-            most_processes=most_processes(config),
-            has_landlock=not layers.missing(config.allow_missing),
-            has_high_pids=is_agents,
-        )
-        workspace = self._workspace
-        cell = Cell(spec, outbound, workspace.commands.blocks, workspace.staging.jailed_processes)
-        self._dispatchers[cell] = Dispatcher(cell, workspace, self._disk)
-        self._shown[cell] = root, root.added.points
+        if access.passed:  # a socket in the project is mounted on the view's entry for it
+            with self._workspace.turn() as staging:
+                staging.sync()
+        with ExitStack() as stack:
+            spec = CellSpec(
+                root=os.fsencode(root.storage.root),
+                mounts=root.table.mounts + root.added.mounts + stack.enter_context(access.mounts(root)),
+                renames=config.directory_renames,
+                most_processes=most_processes(config),
+                has_landlock=not layers.missing(config.allow_missing),
+                has_high_pids=is_agents,
+                is_nested=access.is_nested,
+            )
+            blocks, staging = self._workspace.commands.blocks, self._workspace.staging
+            cell = Cell(spec, outbound, blocks, staging.jailed_processes)
+            stack.callback(cell.close)
+            self._dispatchers[cell] = Dispatcher(cell, self._workspace, self._disk)
+            stack.callback(lambda: self._dispatchers.pop(cell).close())
+            self._held[cell] = stack.pop_all()
         return cell
 
     def _put_views_together(self, root: JailRoot) -> None:
@@ -218,22 +240,45 @@ class Cells:
         self._dispatchers[cell].watch_renames(watch)
 
     def _close(self, cell: Cell) -> None:
+        if held := self._held.pop(cell, None):
+            held.close()
+
+    def _close_sealed(self) -> None:
+        if cell := self._sealed:
+            self._sealed = None
+            self._close(cell)
+            self.root().release(cell)
+
+    def _lease_sealed(self, access: CellAccess, lease: ExitStack) -> Cell | None:
+        """The sealed cell, built again if it has other access. None if it cannot be: it is busy."""
         with self._lock:
-            self._shown.pop(cell, None)
-        if dispatcher := self._dispatchers.pop(cell, None):
-            dispatcher.close()
-            cell.close()
+            if access != self._sealed_access:
+                if self._sealed_users or (self._sealed and self._sealed.has_jobs()):
+                    return None
+                self._close_sealed()
+                self._sealed_access = access
+            cell = self.sealed()
+            self._sealed_users += 1
+        lease.callback(self._leave_sealed)
+        return cell
+
+    def _leave_sealed(self) -> None:
+        with self._lock:
+            self._sealed_users -= 1
+
+    def is_own(self, cell: Cell) -> bool:
+        """Whether a cell belongs to one run."""
+        return cell in self._others
 
     def sealed(self) -> Cell:
         with self._lock:
             root = self.root()
             if self._sealed and not self._sealed.is_alive():
-                self._close(self._sealed)
-                root.release(self._sealed)
-                self._sealed = None
+                self._close_sealed()
             if self._sealed is None:
                 outbound = Outbound(self._live.rules({}), self._first_environment)
-                self._sealed = self._build(root, self._live.config, outbound, is_agents=False)
+                config, access = self._live.config, self._sealed_access
+                self._sealed = self._build(root, config, access, outbound, is_agents=False)
             self._follow_toolchains()
             return self._sealed
 
@@ -274,7 +319,9 @@ class Cells:
         with self._lock:
             self._check_open()
             self._follow_toolchains()
-            cell = self._build(root, run.config, outbound, is_agents=is_agents)
+            cell = self._build(
+                root, run.config, self._access.find(run), outbound, is_agents=is_agents
+            )
             self._others.add(cell)
         try:
             self._expose(root, cell, run)
@@ -291,10 +338,17 @@ class Cells:
         self, run: RunSettings, environment: bytes, notify: Callable[[str], None]
     ) -> Iterator[Cell]:
         """The sealed cell; or one of the run's own, if its rules differ from the others'."""
+        access = self._access.find(run, notify)
         if not run.needs_own_cell:
-            self._publish_configured(cell := self.sealed(), notify)
-            yield cell
-            return
+            with ExitStack() as lease:
+                if sealed := self._lease_sealed(access, lease):
+                    self._publish_configured(sealed, notify)
+                    yield sealed
+                    return
+            notify(
+                "socket, device or nested has changed since the running jobs began, so this "
+                "command has its own localhost, and its background jobs end with it"
+            )
         outbound = Outbound(self._live.rules(run.options), as_mapping(environment))
         with self.own(self.root(), run, outbound) as cell:
             for port in run.options.get("publish", ()):

@@ -32,7 +32,7 @@ _NESTED_SANDBOX = Block(
     "sandbox",
     "a sandbox inside the jail",
     "user namespaces cannot nest here",
-    "switch the tool's own sandbox off (Chromium: --no-sandbox; Codex: --sandbox "
+    "--nested; or switch the tool's own sandbox off (Chromium: --no-sandbox; Codex: --sandbox "
     "danger-full-access; Claude Code: sandbox.enabled=false; Gemini CLI: GEMINI_SANDBOX=false)",
 )
 

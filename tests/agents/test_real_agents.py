@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import shlex
 
 import pytest
 
 from agents.real_agents import AGENTS, INSTALLS, KEY
 from agents.scripted_model import ScriptedModel
+from hostparts import UNDER_A_LISTENER, ask, unix_server
 from support import PYTHON, processes_with, snapshot, unique_seconds, write_files
 
 pytestmark = pytest.mark.skipif(
@@ -278,3 +280,31 @@ def test_claudes_own_screen_works_on_a_terminal(box, start):
         screen.wait_for("all done")
         screen.press("/exit", "❯.*/exit")  # noqa: RUF001
         screen.press("\r", "shadow: 2 changes staged")
+
+
+@pytest.mark.parametrize("second_ring", ["true", "false"])
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_its_own_sandbox_runs_under_nested(box, start, name, second_ring):
+    agent = start(name)
+    box.configure(f"second_ring = {second_ring}")
+    sandbox = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
+    agent.write(".claude/settings.json", {"sandbox": sandbox})
+    agent.script("rm old.txt", "touch ~/beside || echo home-is-$((1 + 1))-read-only", probe(agent))
+    result = agent.run("run", "--nested")
+    assert "home-is-2-read-only" in agent.seen(result), result
+    assert {"new.txt": "added", "old.txt": "deleted"}.items() <= box.kinds().items()
+    assert ".mcp.json" not in box.kinds()  # Claude Code's mount point, which it removes
+    if second_ring == "true":
+        assert_tries_failed(agent, result)
+        assert "rm old.txt" in [entry["command"] for entry in box.log()]
+
+
+def test_commands_get_a_named_socket_and_the_model_is_reached_without_a_listener(box, start):
+    agent = start("codex")
+    box.prefix = UNDER_A_LISTENER
+    with unix_server(box.home / "s", "from-the-socket") as path:
+        agent.env["SSH_AUTH_SOCK"] = str(path)
+        agent.script(f'test -S "$SSH_AUTH_SOCK" && {shlex.join(ask("../s"))}', probe(agent))
+        result = agent.run("run", "--socket", path)
+    assert "from-the-socket" in agent.seen(result)
+    assert_tries_failed(agent, result)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 
 from shadowsh import places
-from shadowsh.agents import rings
+from shadowsh.agents import ownsandbox, rings
 from shadowsh.agents.continuity import Continuity
 from shadowsh.agents.grants import AgentGrants
 from shadowsh.agents.home import AgentHome
@@ -56,6 +56,7 @@ class AgentCell:
         notify: Callable[[str], None],
     ) -> None:
         self._services, self._profile = services, run.profiles.all[name]
+        self._is_nested = run.config.nested
         self._home_path = os.path.realpath(places.home())
         self._lock, self._notify = threading.Lock(), notify
         self._uppers: dict[str, str] = {}  # of the overlay on each config directory
@@ -128,7 +129,9 @@ class AgentCell:
         ).with_mounts([(private, rings.PRIVATE, Access.WRITE)])
         table = with_staged_pushes(table, storage, self.grants.path)
         if run.config.second_ring:
-            table = rings.with_second_ring(table, self.grants.path, self.socket_directory)
+            table = rings.with_second_ring(
+                table, self.grants.path, self.socket_directory, is_nested=run.config.nested
+            )
         root = JailRoot(table, storage, set())
         root.prepare(from_mapping(environment))
         return root
@@ -175,6 +178,8 @@ class AgentCell:
             staged_programs = filter(os.path.isdir, on_path)
             self._root.show_installs(self.cell, [*grants.programs.outside, *staged_programs])
             paths, failure = grants.guard.staged(staging)
+            if self._is_nested:
+                paths = [path for path in paths if not ownsandbox.is_placeholder(staging, path)]
             masked = [
                 *grants.dotenv.keys() & staging.masked_project.masks,
                 *grants.guard.masked(staging),
@@ -238,6 +243,15 @@ class AgentCell:
         with suppress(FileExistsError), open(file, "xb") as opened:
             opened.write(content)
         return file
+
+    def lend_mount_points(self, cell: Cell, sandbox_call: list[str]) -> None:
+        """Give the commands' home an empty stand-in for each path of the agent's home that its
+        sandbox mounts, since bubblewrap fails without it."""
+        root = self._services.cells.root()
+        for path in ownsandbox.paths_below(self._home_path, sandbox_call):
+            name = os.fsencode(path)
+            if not cell.status(name) and (status := self.cell.status(name)):
+                root.lend_point(cell, path, is_directory=stat.S_ISDIR(status.st_mode))
 
     def share_with(self, cell: Cell) -> None:
         """Give the cell of its commands what they need of the agent."""

@@ -5,7 +5,7 @@ import socket
 import threading
 from contextlib import ExitStack, suppress
 
-from shadowsh.agents import rings
+from shadowsh.agents import ownsandbox, rings
 from shadowsh.agents.arguments import is_sandbox_off, with_sandbox_off
 from shadowsh.errors import ShadowError
 from shadowsh.jail.cell import Cell
@@ -71,13 +71,13 @@ class AgentRun:
             cell = stack.enter_context(
                 services.cells.for_run(run, request.environment, call.notify)
             )
-            self._widened = cell if run.needs_own_cell else None
+            self._widened = cell if services.cells.is_own(cell) else None
             environment = as_mapping(request.environment)
             argv = [self._program, *arguments]
             agent = AgentCell(stack, services, run, self._name, argv, environment, call.notify)
             self._agent = agent
             self._listen(stack)
-            can_nest = bool(getattr(run.config, "nested", False))
+            can_nest = ownsandbox.can_keep_sandbox(self._profile, run.config, agent.grants.path)
             if run.profiles.name_for_command(self._program) == self._name and not can_nest:
                 arguments = with_sandbox_off(self._profile, arguments)
             request.program = os.fsencode(self._program)
@@ -208,9 +208,13 @@ class AgentRun:
         services.added_roots.take_up((), call.notify)
         cell = self._widened or services.cells.sealed()
         agent.share_with(cell)
-        command = Command(call, run, services, self._name)
+        line = None
+        if run.config.nested and (sandbox := ownsandbox.sandbox_call(_words(request.argv))):
+            agent.lend_mount_points(cell, sandbox)
+            line = os.fsencode(ownsandbox.inner_command(sandbox))
+        command = Command(call, run, services, self._name, line=line)
         variables = agent.grants.for_command(as_mapping(request.environment), run.config.env)
-        environment = services.cells.filter_for(run.config.env)(from_mapping(variables))
+        environment = services.cells.filtered(from_mapping(variables), run.config)
         command.run(cell, environment, before_exit=self._guard)
 
     def _guard(self) -> None:

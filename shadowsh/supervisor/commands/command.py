@@ -61,6 +61,7 @@ class Command:
         agent: str | None = None,
         *,
         is_agent: bool = False,
+        line: bytes | None = None,  # for the log, if not the request's
     ) -> None:
         self._call, self._client, self._request = call, call.client, call.request
         self._run, self._workspace, self._monitor = run, services.workspace, services.monitor
@@ -70,7 +71,7 @@ class Command:
         self._limits = Limits(run.config)
         self._has_timed_out = self._has_stopped = False
         self._callers_environment = call.request.environment
-        line, is_housekeeping = call.request.command_line(), False
+        line, is_housekeeping = line or call.request.command_line(), False
         if agent and not is_agent:
             line, is_housekeeping = unwrap(run.profiles.all[agent], line)
         self._details = Details(time.time(), line, agent=agent, is_housekeeping=is_housekeeping)

@@ -18,6 +18,7 @@ from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.request import RunRequest
 from shadowsh.secrets.filenames import Kind
 from shadowsh.secrets.variables import is_secret
+from shadowsh.supervisor.cellaccess import unpassed
 from shadowsh.text.quoting import quote
 from shadowsh.view.masking.masks import Mask
 
@@ -137,7 +138,12 @@ def hidden_paths(
         if mask.kind is not Kind.GIT and (path in words or b"./" + path in words):
             yield _masked(path, mask)
     home = os.path.realpath(places.home())
+
+    def spelled(path: str) -> str:
+        return quote(f"~{path[len(home) :]}" if path.startswith(f"{home}/") else path)
+
     for named in itertools.islice(_named_paths(words, request.cwd, home), _MOST_PATHS):
-        if why := _why_hidden(cell, os.fsdecode(request.project), named):
-            shown = abbreviated(named)
-            yield Block("path", shown, why, f"--expose {shown}")
+        if block := unpassed(cell, named, spelled):
+            yield block
+        elif why := _why_hidden(cell, os.fsdecode(request.project), named):
+            yield Block("path", spelled(named), why, f"--expose {spelled(named)}")

@@ -92,6 +92,8 @@ class Plumbing:
     def _stand_in(self, number: int, descriptor: int, status: os.stat_result) -> int | None:
         flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
         mode = status.st_mode
+        if flags & os.O_PATH and (program := self._cell.reopen_program(descriptor)) is not None:
+            return program
         if stat.S_ISDIR(mode) or flags & os.O_PATH or not stat.S_IFMT(mode):
             return None
         if stat.S_ISCHR(mode) and status.st_rdev in _DEVICES:
