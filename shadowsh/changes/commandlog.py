@@ -84,7 +84,7 @@ class CommandLog:
 
     def __init__(self, staging: Staging, blocks: BlockLog) -> None:
         self._staging = staging
-        self.home = HomeWrites(f"{staging.directory}/home")
+        self.home = HomeWrites(staging)
         self.mask_reads = MaskReads(staging)
         self.secret_values = SecretValues()
         self._running: set[CommandRecord] = set()
@@ -147,11 +147,12 @@ class CommandLog:
         """Log what happened while no command ran: an agent's doing, or a background job's."""
         if self._running:
             return []
-        self.home.take()  # it may be our own preparation of a cell
-        entry = self._record_on_behalf_of(self._agents)
+        entry, written = self._record_on_behalf_of(self._agents), self.home.take()
+        if self._agents:  # a job's steady writes would fill the log; `status` names those
+            entry.details.home = written
         self.claim(entry)
         entry.steps = take_steps(self._staging)
-        if not (entry.steps or entry.details.blocked):
+        if not (entry.steps or entry.details.blocked or entry.details.home):
             return []
         self._add(entry)
         return [entry]

@@ -12,7 +12,7 @@ from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Change
 from shadowsh.store.location import Location
-from shadowsh.terminal import outcome, summary
+from shadowsh.terminal import outcome, outside, summary
 from shadowsh.terminal.ask import confirm, has_person
 from shadowsh.terminal.progress import progress_bar
 from shadowsh.terminal.style import Style
@@ -106,12 +106,15 @@ def main(options: Namespace) -> int:
         with Control(location) as control:
             reply = (_apply if options.branch is None else _make_branch)(control, options)
     if options.json:
-        print_json(location, applied=reply.applied, held=reply.held, conflicts=reply.conflicts)
+        changes = {"applied": reply.applied, "held": reply.held, "conflicts": reply.conflicts}
+        print_json(location, **changes, outside=reply.outside)
         sys.stderr.writelines(f"shadow: {note}\n" for note in reply.notes)
     elif reply.applied and options.branch is not None:
         print(outcome.branch_made(options.branch, reply))
     elif reply.applied or not (reply.held or reply.conflicts):
         print(outcome.applied(reply))
+    else:
+        print(outside.report(reply.outside), end="")
     if why := (outcome.held_back if options.branch is None else outcome.branch_held)(reply):
         raise ShadowError(*why, EXIT_HELD)
     return 0

@@ -3,9 +3,9 @@
 import os
 import sys
 from argparse import Namespace
-from contextlib import suppress
 
 from shadowsh.cli.common import location_of
+from shadowsh.cli.outside import enter_user_namespace
 from shadowsh.client.control import Control
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
@@ -13,20 +13,12 @@ from shadowsh.store.location import Location
 from shadowsh.text.quoting import counted, quote
 
 
-def _enter_user_namespace() -> None:
-    """There we can read our own files, whatever their modes."""
-    from shadowsh.linux import namespaces
-
-    with suppress(OSError):
-        namespaces.enter_new(0)
-
-
 def _export_gone(location: Location, directory: str) -> int:
     from shadowsh.client.gone import own_session
     from shadowsh.operations.export import export_without_project
 
     with own_session(location.directory, location.project):
-        _enter_user_namespace()
+        enter_user_namespace()
         count = export_without_project(location, directory)
     print(
         f"shadow: {quote(location.project)} is gone, so these are the files that the jail wrote, "
@@ -39,7 +31,7 @@ def _export_gone(location: Location, directory: str) -> int:
 def _rescue(location: Location, directory: str, failure: ShadowError) -> int:
     from shadowsh.operations.export import rescue
 
-    _enter_user_namespace()
+    enter_user_namespace()
     count = rescue(location.directory, location.project, directory)
     print(f"shadow: {failure.message}", file=sys.stderr)
     print(
@@ -48,6 +40,15 @@ def _rescue(location: Location, directory: str, failure: ShadowError) -> int:
         file=sys.stderr,
     )
     return count
+
+
+def _export_outside(location: Location, directory: str) -> None:
+    from shadowsh.operations.export import export_outside
+
+    enter_user_namespace()
+    count, top = export_outside(location, directory)
+    if count:
+        print(f"exported {counted(count, 'file')} from outside the project to {quote(top)}")
 
 
 def main(options: Namespace) -> int:
@@ -62,6 +63,7 @@ def main(options: Namespace) -> int:
         except ShadowError as failure:  # a fault of the directory is met again
             count = _rescue(location, directory, failure)
     print(f"exported {counted(count, 'file')} to {quote(directory)}")
+    _export_outside(location, directory)
     if not count and not location.is_gone():
         from shadowsh.client.gone import notes_on_gone
 

@@ -1,26 +1,31 @@
 """shadow gc"""
 
 import os
+import shlex
 import sys
 import time
 from argparse import Namespace
 from contextlib import suppress
 
 from shadowsh import places
+from shadowsh.cli.outside import stored_outside
 from shadowsh.client.control import Control
 from shadowsh.client.locate import choose
 from shadowsh.client.moves import reunite_all
 from shadowsh.config.durations import SECONDS_IN_A_DAY
 from shadowsh.config.schema import load_config
 from shadowsh.errors import EXIT_FAILED, ShadowError
-from shadowsh.linux.tree import ROOT, Tree, closing, remove_tree
+from shadowsh.linux.tree import ROOT, Tree, closing
 from shadowsh.protocol import verbs
+from shadowsh.protocol.shapes import Outside
 from shadowsh.store.directory import try_lock
 from shadowsh.store.location import Location
 from shadowsh.store.manifest import manifest_paths, read_manifest
+from shadowsh.store.outside.keeping import reset_toolchains
 from shadowsh.store.projects import StoredProject
 from shadowsh.store.removal import remove_dropped, remove_session
-from shadowsh.text.quoting import counted, quote
+from shadowsh.terminal import outside
+from shadowsh.text.quoting import counted, printable, quote
 
 
 def _bytes_used() -> int:
@@ -30,16 +35,33 @@ def _bytes_used() -> int:
     return 0
 
 
+def _named(location: Location) -> str:
+    return f"the session {quote(location.name)} of {quote(location.project)}"
+
+
+def _tell_of_outside_work(location: Location, files: list[Outside]) -> None:
+    words = ["--project", location.project, "--session", location.name]
+    which = printable(os.fsencode(shlex.join(words)))
+    print(f"kept {outside.count(files)}, never applied, in {_named(location)}")
+    print(outside.lines(files), end="")
+    print(f"hint: to keep: shadow export {which} DIR; to drop: shadow discard {which} --outside")
+
+
 def _remove_if_spent(location: Location, keep_days: float) -> bool:
-    """A stopped session with nothing staged, and no history that is still kept. Any other
-    that is stopped loses what it wrote to toolchains and caches."""
+    """Remove a stopped session with nothing staged, no work outside, and no history that is kept.
+
+    Any other that is stopped gets its toolchains and caches back as the host has them.
+    """
     if (lock := try_lock(location.directory)) is None:
         return False
     with closing(lock):
         manifest = read_manifest(location.manifest)
         age = time.time() - manifest.get("last_entry", time.time())
-        remove_tree(f"{location.directory}/warm")
-        if manifest.get("staged") != 0 or age < keep_days * SECONDS_IN_A_DAY:
+        if reset_toolchains(location.directory, location.project):
+            print(f"removed what {_named(location)} wrote to toolchains and caches")
+        if files := stored_outside(location):
+            _tell_of_outside_work(location, files)
+        if files or manifest.get("staged") != 0 or age < keep_days * SECONDS_IN_A_DAY:
             return False
         remove_session(location)
     return True

@@ -7,9 +7,10 @@ from typing import Any
 from shadowsh.api.session import Session
 from shadowsh.cli.common import print_json
 from shadowsh.client.control import ask
+from shadowsh.client.listing import session_status
 from shadowsh.client.locate import DEFAULT_NAME
 from shadowsh.protocol import verbs
-from shadowsh.terminal import summary
+from shadowsh.terminal import outside, summary
 from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, quote
 
@@ -28,12 +29,16 @@ def _policy(session: Session) -> list[dict[str, Any]]:
     sys.stderr.writelines(f"shadow: {note}\n" for note in live.notes)
     rules = list(settings.explained())
     for rule in rules:
+        if rule["in_force"] and rule["key"] in live.waiting:
+            rule |= {"in_force": False, "waits": True}
+        elif rule["in_force"] and (rule["key"], rule["value"]) in live.failed:
+            rule |= {"in_force": False, "failed": True}
         is_variable = rule["key"] == "env"
         rule["value"] = (
             rule["value"].partition("=")[0] if is_variable else redact_setting(rule["value"])
         )
-        if rule["key"] in live.waiting:
-            rule["waits"] = True
+    running = {"source": "the running jail", "in_force": True}
+    rules += [{"key": key, "value": value} | running for key, value in live.waiting.items()]
     return [*rules, *(missing | {"value": layer} for layer in lacking)]
 
 
@@ -43,7 +48,10 @@ def _print_policy(rules: list[dict[str, Any]]) -> None:
         shown = quote(value) if isinstance(value, str) else str(value).lower()
         shown = "unset" if value is None else shown
         note = "" if rule["in_force"] else "; ignored until: shadow trust"
-        note += "; a change waits for: shadow stop" if "waits" in rule else ""
+        if "waits" in rule:
+            note = "; not in force until: shadow stop"
+        elif "failed" in rule:
+            note = "; not in force, since it failed"
         print(f"{rule['key']:<18} {shown:<24} ({quote(rule['source'])}{note})")
 
 
@@ -58,7 +66,7 @@ def main(options: Namespace) -> int:
             session.location, **status, **{"policy": _policy(session)} if options.policy else {}
         )
         return 0
-    listing = ask(session.location, verbs.Status())
+    listing, elsewhere = session_status(session.location)
     where, changes, pushes = quote(session.project), listing.changes, listing.pushes
     if session.name != DEFAULT_NAME:
         where += f" (session {session.name})"
@@ -70,6 +78,7 @@ def main(options: Namespace) -> int:
     if pushes:
         print(f"{counted(len(pushes), 'push')} staged in {where}; to send: shadow push")
         print(summary.render_pushes(pushes, Style(1)), end="")
+    print(outside.report(elsewhere), end="")
     sys.stdout.writelines(f"note: {note}\n" for note in listing.notes)
     if not (changes or pushes):
         from shadowsh.client.gone import notes_on_gone

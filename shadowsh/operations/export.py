@@ -1,9 +1,11 @@
-"""Copying the staged files to a directory of the person's choice."""
+"""Copying the staged files, and the work outside every root, to a new directory."""
 
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from itertools import chain
+from itertools import count as count_from
 
 import msgspec
 
@@ -15,6 +17,7 @@ from shadowsh.store.files import Files, equal
 from shadowsh.store.ledger import Row
 from shadowsh.store.location import Location
 from shadowsh.store.manifest import read_manifest
+from shadowsh.store.outside.finding import find_outside
 from shadowsh.store.roots import LINKED_SUFFIX, Root, Roots, added_in, added_root
 from shadowsh.store.session import SessionStore
 from shadowsh.text.quoting import quote
@@ -24,6 +27,16 @@ from shadowsh.view.masking.masks import MaskedFiles, MaskRules
 Staged = Iterable[tuple[bytes, Entry | None]]
 
 
+_OUTSIDE = "outside-project"
+
+
+def _copy(target: Tree, path: bytes, entry: Entry, files: Files, source: bytes) -> bool:
+    """Copy a file or a symlink without its setuid and setgid bits. False if a job removed it."""
+    plain = msgspec.structs.replace(entry, mode=entry.mode & ~0o6000)
+    with suppress(FileNotFoundError):
+        write.create(target, path, plain, files.data, source)
+        return True
+    return False
 def _exported_as(path: bytes) -> bytes:
     if has_graft_name(path):
         return b"also" + as_named(path)
@@ -45,13 +58,33 @@ def export(upper: Files, staged: Staged, project: str, directory: str) -> int:
                 continue
             target.make_directories(path if entry.type == "directory" else split(path)[0])
             if entry.type != "directory":
-                plain = msgspec.structs.replace(entry, mode=entry.mode & ~0o6000)
-                with suppress(FileNotFoundError):  # a job has removed it
-                    write.create(target, path, plain, upper.data, source)
-                    count += 1
+                count += _copy(target, path, entry, upper, source)
     return count
 
 
+def export_outside(location: Location, directory: str) -> tuple[int, str]:
+    """Add the work that lies outside every root to an export, under its absolute paths.
+
+    Returns how many files that is, and the directory that holds them.
+    """
+    top, count = f"{directory}/{_OUTSIDE}", 0
+    if not (files := find_outside(location.directory, location.project)):
+        return count, top
+    while os.path.lexists(top):  # a staged file has that name
+        top += "_"
+    os.makedirs(top)
+    with Tree(location.directory) as tree, Tree(top) as target:
+        session = Files(tree)
+        entries = [(file, entry) for file in files if (entry := session.entry(file.stored))]
+        # Directories first, since another version may have a file in the place of one.
+        for file, _ in entries:
+            target.make_directories(split(os.fsencode(file.path[1:]))[0])
+        for file, entry in sorted(entries, key=lambda pair: -pair[1].ctime):
+            own = os.fsencode(file.path[1:])
+            names = chain([own], (b"%b.~%d~" % (own, number) for number in count_from(1)))
+            path = next(name for name in names if not target.status(name))
+            count += _copy(target, path, entry, session, file.stored)
+    return count, top
 def _added_roots(session: str) -> list[Root]:
     """Those that the manifest names. If it is damaged, each is known only by its number."""
     with suppress(ShadowError, OSError):

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 ChangeKind = Literal["added", "modified", "deleted", "renamed"]
 FileType = Literal["file", "symlink", "directory", "special"]
 EntryKind = Literal["command", "apply", "discard", "undo", "rollback"]
+OutsideKind = Literal["home", "agent", "tmp", "toolchain", "aside"]
 
 
 class GitEvent(TypedDict):
@@ -64,6 +65,14 @@ Change = TypedDict(
         "in_use": NotRequired[Use],
     },
 )
+
+
+class Outside(TypedDict):
+    """A file that the jail wrote outside every root, and that no apply will land."""
+
+    path: str  # absolute
+    group: str  # the checkout, toolchain or the like that it is part of; else the path itself
+    kind: OutsideKind
 
 
 class Blocked(TypedDict):

@@ -17,6 +17,7 @@ from shadowsh.protocol.shapes import (
     CommandSummary,
     FileStatistics,
     LogEntry,
+    Outside,
     Push,
     Use,
 )
@@ -77,6 +78,14 @@ class Status(Request[Listing]):
 
 class Overview(Request[Listing]):
     """As Status, with a snapshot, and without reading files to tell which are binary."""
+
+
+class OutsideFiles(Struct):
+    files: list[Outside] = []
+
+
+class ListOutside(Request[OutsideFiles]):
+    """Not for the jail, since the answer depends on what the host has at those paths."""
 
 
 class PathList(Struct):
@@ -161,6 +170,7 @@ class ApplyOutcome(Struct):
     notes: list[str] = []
     # If it is not empty, nothing was done: sign these, by real git directory, and ask again.
     to_sign: dict[str, list[str]] = {}
+    outside: list[Outside] = []
 
 
 class Apply(Request[ApplyOutcome]):
@@ -277,7 +287,8 @@ class Roots(Request[AddedRoots]):
 
 
 class SettingNotes(Struct):
-    waiting: list[str] = []  # keys whose change needs a new jail
+    waiting: dict[str, Any] = {}  # keys whose change needs a new jail, with the values in force
+    failed: list[tuple[str, str | int]] = []  # the key and value of each entry that has no effect
     notes: list[str] = []  # why a setting does not do what it says
 
 

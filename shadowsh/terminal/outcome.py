@@ -7,16 +7,21 @@ from msgspec.structs import replace
 
 from shadowsh.protocol import verbs
 from shadowsh.protocol.uses import say_uses
-from shadowsh.terminal import summary
+from shadowsh.terminal import outside, summary
 from shadowsh.text.quoting import counted, name_some, quote
 
 _MOST_NAMED = 20
 _MOST_IN_A_HINT = 5
 
 
+def left_outside(reply: verbs.ApplyOutcome) -> str:
+    """The lines to add about work that no apply lands, if there is any."""
+    return f"\n{outside.report(reply.outside)}".removesuffix("\n")
+
+
 def applied(reply: verbs.ApplyOutcome) -> str:
     if not reply.applied:
-        return "nothing to apply"
+        return "nothing to apply" + left_outside(reply)
     said = f"applied {summary.count(reply.applied)}"
     said += "".join(f"\n{note}" for note in reply.notes)
     if spoiled := [os.fsencode(c["path"]) for c in reply.applied if "placeholder" in c]:
@@ -24,7 +29,7 @@ def applied(reply: verbs.ApplyOutcome) -> str:
             f"\nwarning: a redacted placeholder stands for a secret in {name_some(spoiled)}"
             "\nhint: build it again outside the jail, or revert with: shadow apply --rollback"
         )
-    return said
+    return said + left_outside(reply)
 
 
 def branch_made(name: str, reply: verbs.ApplyOutcome) -> str:
@@ -32,7 +37,7 @@ def branch_made(name: str, reply: verbs.ApplyOutcome) -> str:
     count = counted(len(summary.commits_of(reply.applied)) + bool(files), "commit")
     last = f", the last of {counted(files, 'uncommitted change')}" * bool(files)
     notes = "".join(f"\n{note}" for note in reply.notes)
-    return f"made the branch {quote(name)} with {count}{last}{notes}"
+    return f"made the branch {quote(name)} with {count}{last}{notes}{left_outside(reply)}"
 
 
 def branch_held(reply: verbs.ApplyOutcome) -> tuple[str, str] | None:

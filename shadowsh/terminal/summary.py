@@ -222,9 +222,14 @@ def render(changes: list[Change], paint: Style, room: int | None = None) -> str:
 
 
 def render_stopped(blocked: list[Blocked], home: list[str], paint: Style, room: int = 4) -> str:
-    """What a command tried that was blocked, or that stays in the jail's home."""
+    """What a command tried that was blocked, and what it wrote outside every root."""
     attempts = [Line("blocked", each["target"], each["allow"]) for each in blocked]
-    writes = [Line("home", quote(f"~/{path}"), "never applied") for path in home]
+    writes = [
+        Line("outside", quote(path), "never applied")
+        if path.startswith("/")
+        else Line("home", quote(f"~/{path}"), "never applied")
+        for path in home
+    ]
     lines = _within(room, attempts, "blocked", "attempt") + _within(room, writes, "home", "path")
     return "".join(line.render(paint, paint.width) + "\n" for line in lines)
 
@@ -240,6 +245,8 @@ def after_command(report: CommandSummary, paint: Style) -> str:
     if report["pushes"]:
         lines += render_pushes(report["pushes"], paint, room=3)
         total += "; to send the push: shadow push"
+    if report["home"]:
+        total += "; for what is outside the project: shadow export DIR, or --also DIR"
     if report["mixed"]:
         lines += "  with those of commands that ran meanwhile\n"
     return lines + paint(f"shadow: {total}", style.BOLD) + "\n"

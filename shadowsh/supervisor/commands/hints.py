@@ -139,11 +139,8 @@ def hidden_paths(
             yield _masked(path, mask)
     home = os.path.realpath(places.home())
 
-    def spelled(path: str) -> str:
-        return quote(f"~{path[len(home) :]}" if path.startswith(f"{home}/") else path)
-
     for named in itertools.islice(_named_paths(words, request.cwd, home), _MOST_PATHS):
-        if block := unpassed(cell, named, spelled):
+        if block := unpassed(cell, named, abbreviated):
             yield block
         elif why := _why_hidden(cell, os.fsdecode(request.project), named):
-            yield Block("path", spelled(named), why, f"--expose {spelled(named)}")
+            yield Block("path", abbreviated(named), why, f"--expose {abbreviated(named)}")

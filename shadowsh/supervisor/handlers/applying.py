@@ -1,5 +1,7 @@
 """The verbs that give the person's project or repository what is staged."""
 
+from msgspec.structs import replace
+
 from shadowsh.changes import describe
 from shadowsh.git.picture import take_picture
 from shadowsh.operations import apply as applying
@@ -8,6 +10,7 @@ from shadowsh.operations.landing import Landing
 from shadowsh.operations.selection import Selection, approved_paths, choose
 from shadowsh.protocol import verbs
 from shadowsh.supervisor.conversation import Conversation, handler
+from shadowsh.supervisor.handlers.looking import outside_work
 from shadowsh.text.quoting import counted
 
 
@@ -90,8 +93,9 @@ def _land(
 
 @handler
 def apply(conversation: Conversation, request: verbs.Apply) -> verbs.ApplyOutcome:
+    outside = outside_work(conversation)  # first, so that it cannot fail an apply that has landed
     with journal.project_turn(conversation.staging):
-        return _apply(conversation, request)
+        return replace(_apply(conversation, request), outside=outside)
 
 
 def _apply(conversation: Conversation, request: verbs.Apply) -> verbs.ApplyOutcome:
@@ -118,8 +122,9 @@ def _apply(conversation: Conversation, request: verbs.Apply) -> verbs.ApplyOutco
 
 @handler
 def make_a_branch(conversation: Conversation, request: verbs.MakeBranch) -> verbs.ApplyOutcome:
+    outside = outside_work(conversation)
     with journal.project_turn(conversation.staging):
-        return _make_branch(conversation, request)
+        return replace(_make_branch(conversation, request), outside=outside)
 
 
 def _make_branch(conversation: Conversation, request: verbs.MakeBranch) -> verbs.ApplyOutcome:

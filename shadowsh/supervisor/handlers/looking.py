@@ -13,6 +13,8 @@ from shadowsh.operations.branch import plan_branch
 from shadowsh.operations.moments import pin_growing
 from shadowsh.operations.selection import Selection, choose
 from shadowsh.protocol import verbs
+from shadowsh.protocol.shapes import Outside
+from shadowsh.store.outside.finding import describe_outside, find_outside
 from shadowsh.supervisor.conversation import Conversation, handler
 from shadowsh.text.quoting import counted, name_some
 from shadowsh.view.gitplaces import inner_path
@@ -23,6 +25,12 @@ def staged_at(conversation: Conversation, paths: verbs.Paths) -> list[StagedChan
     staging.sync(thorough=True)
     changes, wanted = listing.list_changes(staging), conversation.locate(paths)
     return changes if wanted is None else listing.select(changes, wanted, staging)
+
+
+def outside_work(conversation: Conversation) -> list[Outside]:
+    staging = conversation.staging
+    roots = [root.directory for root in staging.roots.all]
+    return describe_outside(find_outside(staging.directory, staging.roots.project, roots))
 
 
 @handler
@@ -50,6 +58,11 @@ def list_changes(conversation: Conversation, request: verbs.Status) -> verbs.Lis
     picture = take_picture(staging)
     pushes, notes = describe_pushes(staging, picture), describe_courses(picture)
     return verbs.Listing(changes, staging.backend.name, pushes, notes=notes)
+
+
+@handler
+def list_outside_work(conversation: Conversation, request: verbs.ListOutside) -> verbs.OutsideFiles:
+    return verbs.OutsideFiles(outside_work(conversation))
 
 
 @handler
