@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from shadowsh.config.schema import Config
 from shadowsh.logs import log
+from shadowsh.policy.hidden import hidden_in_project
+from shadowsh.policy.maskpatterns import paths_beside
 from shadowsh.supervisor.addedroots import AddedRoots
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.failures import explained
@@ -17,9 +19,10 @@ _SAVING_SECONDS = 0.1  # an editor may empty the file before it writes it
 
 
 class SettingChanges:
-    """Compares the current settings with those that the jail was built with.
+    """Compares the current settings with those that the jail runs under.
 
-    A stricter setting is enforced at once where it can be. A looser one may need a new jail.
+    A stricter setting is enforced as soon as it is saved. A looser one waits for a command, so
+    that a job gains nothing from a file that is half written.
     """
 
     def __init__(
@@ -32,69 +35,71 @@ class SettingChanges:
     ) -> None:
         self._project, self._live, self._workspace, self._cells = project, live, workspace, cells
         self._added = added
-        self._at_start = self._enforced = live.config
-        self._wanted_masks = workspace.staging.masked_project.rules
+        self._at_start = self._followed = live.config
+        self._enforced: Config | None = live.config  # None while only its stricter part is
+        self._compared = live.config, False  # with the start, and whether that gave another jail
         self._told: set[tuple[str, bool]] = set()
 
+    def _change_network(self, config: Config) -> None:
+        self._cells.close_disallowed(set(self._followed.publish) - set(config.publish))
+        self._cells.publish_added(set(config.publish) - set(self._followed.publish))
+
     def take_up(self, staging: Staging) -> None:
-        """Enforce stricter settings, and publish new ports. The caller holds the turn."""
-        if (config := self._live.config) is self._enforced:
-            return
-        self._cells.close_disallowed(set(self._enforced.publish) - set(config.publish))
-        self._cells.publish_added(set(config.publish) - set(self._enforced.publish))
-        self._wanted_masks = mask_rules(self._project, config)
-        staging.tighten_masks(self._wanted_masks)
-        self._enforced = config
+        """Put the settings in force, as before a command. The caller holds the turn."""
+        if (config := self._live.config) is not self._enforced:
+            self._change_network(config)
+            self._followed, self._enforced = config, None
+            staging.change_masks(mask_rules(self._project, config), only_tighten=False)
+            self._enforced = config
+        self._cells.mounts.take_up()
 
     def follow(self) -> None:
-        """Reload and enforce the settings between commands, for shells and jobs that run on."""
+        """Reload the settings between commands, and hide more from shells and jobs that run on."""
         self._live.try_refresh()
-        if self._live.config is not self._enforced:
-            time.sleep(_SAVING_SECONDS)
-            self._live.try_refresh()
-            with explained("take up the settings"), self._workspace.turn() as staging:
-                self.take_up(staging)
-            self._added.take_up((), log.warning)
+        if self._live.config is self._followed:
+            return
+        time.sleep(_SAVING_SECONDS)
+        self._live.try_refresh()
+        with explained("take up the settings"), self._workspace.turn() as staging:
+            if (config := self._live.config) is not self._followed:
+                self._change_network(config)
+                self._followed, self._enforced = config, None
+                staging.change_masks(mask_rules(self._project, config), only_tighten=True)
+                self._cells.mounts.tighten()
+        self._added.take_up((), log.warning)  # an open shell asks for no new command
 
     def needs_new_jail(self) -> bool:
-        """Whether the running jail differs in any way from one that would be built now."""
-        then, now = self._at_start, self._live.config
-        if now is then:
-            return False
-        has_other_masks = self._workspace.staging.masked_project.rules != mask_rules(
-            self._project, now
-        )
-        return has_other_masks or _fixed_at_build(now) != _fixed_at_build(then)
+        """Whether a jail that was built now would differ from the running one."""
+        if (now := self._live.config) is not self._compared[0]:
+            self._compared = now, self._fixed_at_build(now) != self._fixed_at_build(self._at_start)
+        return self._compared[1]
 
-    def allows_too_much(self) -> bool:
-        """Whether the running jail shows a path that the settings now hide.
+    def _fixed_at_build(self, config: Config) -> tuple[object, ...]:
+        """What is settled when a jail is built. Mounts stand in for a change of the paths."""
+        paths = paths_beside(self._project, config.mask), hidden_in_project(self._project, config)
+        return *paths, config.directory_renames, config.allow_missing, most_processes(config)
 
-        A running job may hold the file open, and no mask or new mount can take it away.
-        """
-        then, now = self._at_start, self._live.config
-        return bool(set(then.expose) - set(now.expose) or set(now.mask) - set(then.mask))
+    def waiting(self) -> dict[str, object]:
+        """The keys whose new values count only in a new jail, with the values in force."""
+        then, now = self._at_start, self._followed
+        waiting: dict[str, object] = {}
+        if now.directory_renames != then.directory_renames:
+            waiting["directory_renames"] = then.directory_renames
+        if most_processes(now) > most_processes(then):
+            waiting["pids"] = then.pids
+        return waiting
 
-    def waiting(self) -> list[str]:
-        """The keys whose looser values count only in a new jail."""
-        then, now = self._at_start, self._enforced
-        if now is then:
-            return []
-        masks, wanted = self._workspace.staging.masked_project.rules, self._wanted_masks
-        differing = {
-            "expose": set(now.expose) - set(then.expose)
-            or set(wanted.exposed) - set(masks.exposed),
-            "mask": set(masks.patterns) - set(wanted.patterns),
-            "unmask": set(wanted.unmasked) - set(masks.unmasked),
-            "directory_renames": now.directory_renames != then.directory_renames,
-            "pids": most_processes(now) > most_processes(then),
-        }
-        return [key for key, differs in differing.items() if differs]
+    def failed(self) -> list[tuple[str, str | int]]:
+        """The key and value of each entry that could not be put in force."""
+        exposed = (("expose", entry) for entry in self._cells.mounts.failures())
+        return [*exposed, *(("publish", port) for port in self._cells.unpublishable.copy())]
 
     def notes(self) -> Iterator[str]:
         """Each setting that does not do what it says, and why."""
         if keys := self.waiting():
             until = "the jail is idle: leave its shells and end its jobs, or run: shadow stop"
             yield f"the change of {', '.join(keys)} waits until {until}"
+        yield from self._cells.mounts.failures().values()
         if tracked := sorted(self._workspace.staging.masked_project.unmaskable):
             yield (
                 f"cannot hide {name_some(tracked)}: git tracks it, so the jail can read it in the "
@@ -113,14 +118,6 @@ class SettingChanges:
         keys = [k for k in ("env", "memory", "pids") if getattr(now, k) != getattr(at_its_start, k)]
         if keys:
             yield f"the change of {', '.join(keys)} counts only in a new shell"
-        if set(at_its_start.expose) - set(now.expose):
-            yield "what was taken out of expose may stay visible here until: shadow stop"
         for port in sorted(set(now.publish) - set(at_its_start.publish)):
             if failure := self._cells.unpublishable.get(port):
                 yield failure
-
-
-def _fixed_at_build(config: Config) -> tuple[object, ...]:
-    """The settings that are fixed when a jail is built."""
-    fixed = config.expose, config.mask, config.directory_renames, config.allow_missing
-    return *fixed, most_processes(config)

@@ -87,18 +87,7 @@ def test_an_open_shell_takes_up_what_it_can_and_is_told_of_the_rest(box):
         box.configure('mask = ["own"]\nenv = ["B=1"]\nunmask = ["A"]\nprompt = "never"')
         screen.press("cat own; touch new\r", r"masked in the jail\n.*new\n.*staged\n.*\$$")
         assert "env counts only in a new shell" in screen.text
-        assert "unmask waits until the jail is idle" in screen.text
-
-
-def test_a_looser_setting_under_a_job_is_said_to_wait(box):
-    box.write({".env": "A=hush\n"})
-    box.jail(JOB)
-    box.configure('expose = [".env"]')
-    assert "expose waits" in box.shadow("run", "--", "true").stderr
-    assert "a change waits for: shadow stop" in box.shadow("status", "--policy").stdout
-    box.shadow("stop")
-    assert box.jail("cat .env").stdout == "A=hush\n"
-    assert "waits" not in box.shadow("status", "--policy").stdout
+        screen.press("cat .env\r", r"\nA=hush\n")
 
 
 @pytest.mark.parametrize("later", ["", "deny_host = ['localhost:{port}']\n{first}", "a mistake"])

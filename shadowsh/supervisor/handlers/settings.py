@@ -37,4 +37,4 @@ def explain_settings(
     conversation.services.live.refresh()
     changes.take_up(conversation.staging)
     conversation.staging.sync()
-    return verbs.SettingNotes(changes.waiting(), list(changes.notes()))
+    return verbs.SettingNotes(changes.waiting(), changes.failed(), list(changes.notes()))

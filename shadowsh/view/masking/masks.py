@@ -85,6 +85,13 @@ class MaskedFiles(Files):
         )
         return self.rules != before
 
+    def change_rules(self, rules: MaskRules) -> bool:
+        """Mask by these rules alone. Returns whether they differ from those in force."""
+        before, self.rules = self.rules, rules
+        if rules.patterns != before.patterns:
+            self.secrets.replace_patterns(rules.patterns)
+        return rules != before
+
     def _entry(self, path: bytes, status: os.stat_result) -> Entry | None:
         entry = super()._entry(path, status)
         kind = self.secrets.kind_of(path, status)
