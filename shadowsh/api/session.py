@@ -15,6 +15,7 @@ from shadowsh.api.results import (
 )
 from shadowsh.client.control import Control, ask
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
+from shadowsh.client.listing import session_status
 from shadowsh.client.locate import locate, path_in_project
 from shadowsh.client.running import try_connect
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError, not_live
@@ -69,13 +70,14 @@ class Session:
         return [path_in_project(self.location, os.fspath(path), self.project) for path in named]
 
     def status(self) -> dict[str, Any]:
-        """The backend, the changes, the commits and the staged pushes."""
-        listing = ask(self.location, verbs.Status())
+        """The backend, the changes, the commits, the staged pushes, and the work outside."""
+        listing, outside = session_status(self.location)
         return {
             "backend": listing.backend,
             "changes": listing.changes,
             "commits": commits_of(listing.changes),
             "pushes": listing.pushes,
+            "outside": outside,
         }
 
     def changes(self) -> list[Change]:

@@ -4,11 +4,12 @@ import sys
 from argparse import Namespace
 
 from shadowsh.cli.common import location_of, paths_of
+from shadowsh.cli.outside import discard_outside, stored_outside
 from shadowsh.client.control import Control
 from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.store.location import Location
-from shadowsh.terminal import outcome, summary
+from shadowsh.terminal import outcome, outside, summary
 from shadowsh.terminal.ask import confirm, has_person
 from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, quote
@@ -41,6 +42,9 @@ def _discard_gone(location: Location, options: Namespace) -> str:
         if (count := read_manifest(location.manifest).get("staged")) == 0:
             return "nothing to discard"
         changes = "all changes" if count is None else counted(count, "change")
+        if files := stored_outside(location):
+            changes += f" and {outside.count(files)}"
+            sys.stderr.write(outside.lines(files))
         warning = f"{gone}, so a discard removes the whole session, and cannot be undone"
         if not options.yes:
             if not has_person():
@@ -55,7 +59,12 @@ def _discard_gone(location: Location, options: Namespace) -> str:
 def main(options: Namespace) -> int:
     if options.all and options.paths:
         options.parser.error("give --all or some paths, not both")
+    if options.outside and (options.all or options.paths):
+        options.parser.error("--outside takes neither --all nor paths")
     location = location_of(options, may_be_gone=True)
+    if options.outside:
+        print(discard_outside(location, is_confirmed=options.yes))
+        return 0
     if location.is_gone():
         print(_discard_gone(location, options))
         return 0

@@ -124,6 +124,7 @@ def build_parser() -> Parser:
 
     add = verb("discard", "drop staged changes").add_argument
     add("--all", action="store_true", help="every staged change, as with no PATH")
+    add("--outside", action="store_true", help="instead, the work outside the project, for good")
     add("-y", "--yes", action="store_true", help="do not ask")
     add("paths", nargs="*", metavar="PATH")
 
@@ -139,7 +140,7 @@ def build_parser() -> Parser:
 
     verb("watch", "follow a session live, and apply or discard from there")
 
-    verb("export", "copy the staged files to a new directory").add_argument(
+    verb("export", "copy the staged files and the work outside to a new directory").add_argument(
         "directory", metavar="DIR"
     )
 

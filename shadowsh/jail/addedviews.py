@@ -43,29 +43,28 @@ class AddedViews:
     def holder(self, path: str) -> str | None:
         return next((top for top in self.points if is_within(path, top)), None)
 
-    def update(self, views: Mapping[str, View], is_hidden: Callable[[str, str], bool]) -> None:
-        """Put together these views. `is_hidden` says whether a view leaves a path out."""
+    def update(self, views: Mapping[str, View], stays: Callable[[str], bool]) -> None:
+        """Put together these views. `stays` picks the table's mounts that must show inside them."""
         points = {}
         for top in (each for each in views if not within_any(os.path.dirname(each), views)):
             parts = tuple(sorted(item for item in views.items() if is_within(item[0], top)))
             if parts not in self._made:
-                self._made[parts] = self._put_together(parts, is_hidden)
+                self._made[parts] = self._put_together(parts, stays)
             points[top] = self._made[parts]
         self.points = points
 
     def _put_together(
-        self, parts: tuple[tuple[str, View], ...], is_hidden: Callable[[str, str], bool]
+        self, parts: tuple[tuple[str, View], ...], stays: Callable[[str], bool]
     ) -> str:
         top, point = parts[0][0], f"{self._scratch}/added-{os.urandom(4).hex()}"
         os.mkdir(point, 0o700)
         inner: list[tuple[str, View | Mount]] = [*parts]
         for mount in self._table.mounts:
             target = os.fsdecode(mount.target)
-            if target != top and is_within(target, top):
-                holder = max(each for each, _ in parts if is_within(target, each))
-                is_stand_in = mount.access is Access.READ and mount.source != mount.target
-                if is_stand_in or is_hidden(holder, target):
-                    inner.append((target, mount))
+            is_stand_in = mount.access is Access.READ and mount.source != mount.target
+            is_stand_in = is_stand_in and target not in self._table.overlays
+            if target != top and is_within(target, top) and (is_stand_in or stays(target)):
+                inner.append((target, mount))
         for target, what in sorted(inner, key=lambda pair: pair[0].split("/")):
             path = os.fsencode(target[len(top) + 1 :]) or ROOT
             if isinstance(what, View):

@@ -127,6 +127,17 @@ class Cell:
         with closing(self._root.open(target.lstrip(b"/"), os.O_PATH)) as point:
             _in_throwaway_thread(mounts.bind, source, point, ATTRIBUTES[access], self._mounts)
 
+    def hold(self, source: int, target: bytes, access: Access) -> int:
+        """As `attach`, and return a descriptor of the new mount."""
+        opened = self._root.open(target.lstrip(b"/"), os.O_PATH)
+        with closing(opened) as point, ThreadPoolExecutor(1) as thread:
+            arguments = source, point, ATTRIBUTES[access], self._mounts
+            return thread.submit(mounts.bind_and_hold, *arguments).result()
+
+    def detach_held(self, held: int) -> None:
+        """Unmount what `hold` mounted, wherever it is now."""
+        _in_throwaway_thread(mounts.unmount_held, self._mounts, held)
+
     def detach(self, target: bytes) -> None:
         """Unmount a path in the running cell."""
         with self._root.parent(target.lstrip(b"/")) as (directory, name):

@@ -157,6 +157,7 @@ def enforce_landlock(spec: CellSpec) -> None:
             landlock.restrict_scopes()
         return
     table = [(mount.target.lstrip(b"/"), _RIGHTS[mount.access]) for mount in spec.mounts]
+    table += [(path.lstrip(b"/"), _RIGHTS[Access.WRITE]) for path in spec.scaffolds]
     table += [(b".", _READ), (b"proc", _USE), (b"dev/pts", _USE)]
     with setting_up(Layer.LANDLOCK), Tree("/") as root, ExitStack() as stack:
         opened = ((root.try_open(path, os.O_PATH), rights) for path, rights in table)

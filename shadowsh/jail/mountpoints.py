@@ -8,6 +8,7 @@ import os
 import stat
 import threading
 from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from shadowsh.jail.mounttable import MountTable, Storage
@@ -68,6 +69,9 @@ class MountPoints:
         homes = (m.target for m in table.mounts if os.fsdecode(m.source) == storage.home)
         self._home = next((self._backing[_relative(target)] for target in homes), None)
         self._overlays = {_relative(to): Tree(source) for to, source in table.overlays.items()}
+        self._added: dict[bytes, Tree] = {}  # the views of added roots, over all the rest
+        self._trees: dict[str, Tree] = {}
+        self._is_hole: Callable[[str], bool] = lambda _path: False
         self._writable = set(map(_relative, table.writable))
         for path, content in table.files.items():
             self.put(path, content)
@@ -75,9 +79,28 @@ class MountPoints:
             self.link(path, target)
 
     def close(self) -> None:
-        for tree in filter(None, [*self._backing.values(), *self._overlays.values()]):
+        for tree in filter(
+            None, [*self._backing.values(), *self._overlays.values(), *self._trees.values()]
+        ):
             tree.close()
         mounts.unmount(self._storage.memory)
+
+    def cover(self, points: Mapping[str, str], is_hole: Callable[[str], bool]) -> None:
+        """Note the views of added roots. What the jail needs in a hole of one is made in there."""
+        for point in set(points.values()) - self._trees.keys():
+            self._trees[point] = Tree(point)
+        self._added = {_relative(top): self._trees[point] for top, point in points.items()}
+        self._is_hole = is_hole
+
+    def _in_hole(self, path: str | bytes) -> Place | None:
+        relative = _relative(path)
+        for top, tree in self._added.items():
+            if is_under(relative, top) and self._is_hole(os.fsdecode(path)):
+                return tree, relative[len(top) + 1 :]
+        return None
+
+    def is_in_hole(self, path: str) -> bool:
+        return self._in_hole(path) is not None
 
     def _holder(self, relative: bytes) -> bytes | None:
         """The nearest mount point above a path."""
@@ -125,7 +148,7 @@ class MountPoints:
         Other cells see it too, so pass what is returned to `give_back` afterwards.
         """
         # Overlays count too, since a toolchain's hidden credential file may be exposed.
-        if (place := self._locate(path, in_overlays=True)) is None:
+        if (place := self._in_hole(path) or self._locate(path, in_overlays=True)) is None:
             return []
         tree, relative = place
         if tree is self._home:
@@ -149,7 +172,7 @@ class MountPoints:
 
     def link(self, path: str, target: str) -> None:
         """Make a symlink in the jail, unless its path is a mount point or is not ours."""
-        place = self._locate(path)
+        place = self._in_hole(path) or self._locate(path)
         if place is None or _relative(path) in self._backing:
             return
         tree, relative = place
@@ -173,7 +196,8 @@ class MountPoints:
             return True
         inside = _relative(os.path.join(os.path.realpath(path), "entry"))
         is_exchange = is_under(inside, _relative(self._storage.exchange))
-        return not is_exchange and self._holder(inside) in self._writable
+        is_added = any(is_under(inside, top) for top in self._added)
+        return not is_exchange and (is_added or self._holder(inside) in self._writable)
 
     def make_temporary_directory(self, path: str) -> None:
         """Create a caller's TMPDIR in the jail, since programs expect it to exist."""

@@ -31,6 +31,7 @@ class CellSpec(msgspec.Struct, frozen=True):
     mounts: tuple[Mount, ...]  # in order
     renames: bool  # notify the supervisor of each rename and link, which an overlay gets wrong
     most_processes: int
+    scaffolds: tuple[bytes, ...] = ()  # read-only directories, below which a root can be added
     has_landlock: bool = True
     has_high_pids: bool = False  # so that its pids are not taken for those of another cell
     is_nested: bool = False  # its commands may make namespaces and mounts of their own

@@ -4,18 +4,18 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from shadowsh.errors import ShadowError, explain
-from shadowsh.jail.addedviews import AddedViews
+from shadowsh.jail.addedviews import AddedViews, View
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.diagnosis import Layer, setting_up
 from shadowsh.jail.exposure import Exposure
-from shadowsh.jail.mountpoints import MountPoints, Place, make_point
+from shadowsh.jail.mountpoints import MountPoints, Place
 from shadowsh.jail.mounts import Access
 from shadowsh.jail.mounttable import MountTable, Storage
-from shadowsh.linux.tree import Tree, closing
-from shadowsh.places import EXCHANGE, is_within
+from shadowsh.linux.tree import closing
+from shadowsh.places import EXCHANGE, home, is_within, within_any
 from shadowsh.policy import generated
 from shadowsh.policy.environment import as_mapping
 from shadowsh.policy.hidden import is_never_shown
@@ -27,6 +27,16 @@ _PATH_VARIABLES = re.compile(
 )
 
 
+def _scaffolds(table: MountTable) -> Iterator[str]:
+    """The directories around home and the project, if all that they hold is writable anyway."""
+    writable = table.writable
+    others = [os.fsdecode(mount.target) for mount in table.mounts]
+    others = [path for path in others if not within_any(path, writable)]
+    for above in {os.path.dirname(path) for path in (os.path.realpath(home()), table.project)}:
+        if not any(is_within(path, above) or is_within(above, path) for path in others):
+            yield above
+
+
 class JailRoot:
     """The file system that cells are built on, and the mounts added to each while it runs."""
 
@@ -35,6 +45,7 @@ class JailRoot:
         with setting_up(Layer.MOUNTS):
             self.mount_points = MountPoints(table, storage, in_home)
         self.added = AddedViews(table, storage.memory)
+        self.scaffolds = [*_scaffolds(table)]
         self._borrowed: dict[Cell, list[Place]] = {}
         self._prepared: object = None
 
@@ -96,7 +107,7 @@ class JailRoot:
                 exposure.add(real)
         writable = self.table.writable
         for real in exposure.binds():
-            is_ours = self.mount_points.is_stored(real) or bool(self.added.holder(real))
+            is_ours = self.mount_points.is_stored(real) or self.is_staged(real)
             is_ours = is_ours and real not in writable
             if is_ours or not cell.status(os.fsencode(real)):
                 self.show_as_on_host(cell, real)
@@ -118,11 +129,21 @@ class JailRoot:
 
     def can_write_later(self, directory: str) -> bool:
         """Whether a running cell may write what is mounted there. Its Landlock rules are fixed."""
-        return self.mount_points.is_writable(os.path.dirname(directory))
+        above = os.path.dirname(directory)
+        return within_any(above, self.scaffolds) or self.mount_points.is_writable(above)
 
-    def make_added_points(self) -> None:
+    def show_added(
+        self, views: Mapping[str, View], own: list[str], is_hole: Callable[[str], bool]
+    ) -> None:
+        """Put the views of added roots together. `own` are the roots that the table has."""
+        self.added.update(views, lambda path: is_hole(path) or within_any(path, own))
         for top in self.added.points:
             self.mount_points.borrow_point(top, is_directory=True)
+        self.mount_points.cover(self.added.points, is_hole)
+
+    def is_staged(self, real: str) -> bool:
+        """Whether the view of an added root shows a path."""
+        return bool(self.added.holder(real)) and not self.mount_points.is_in_hole(real)
 
     def release_all(self) -> None:
         for cell in list(self._borrowed):

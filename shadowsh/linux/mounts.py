@@ -1,5 +1,6 @@
 """Mounts."""
 
+import errno
 import os
 import struct
 from collections.abc import Sequence
@@ -75,9 +76,30 @@ def unmount_in(namespace: int, directory: int, name: bytes) -> None:
     call("umount2", name, _DETACH | _NO_FOLLOW)
 
 
+def unmount_held(namespace: int, held: int) -> None:
+    """Unmount an open mount in another namespace, with any that are stacked on it. It may have
+    been moved, covered or unmounted. The calling thread moves there for good."""
+    descriptors = os.open("/proc/self/fd", os.O_PATH)
+    try:
+        _move_thread_to(namespace)
+        os.fchdir(descriptors)
+        while True:
+            call("umount2", b"%d" % held, _DETACH)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # which says that it is mounted no more
+            raise
+    finally:
+        os.close(descriptors)
+
+
 def bind(source: int, target: int, attributes: int, namespace: int | None = None) -> None:
     """Bind one open path, with the mounts under it, onto another. If the target lies in another
     `namespace`, the calling thread moves there for good."""
+    os.close(bind_and_hold(source, target, attributes, namespace))
+
+
+def bind_and_hold(source: int, target: int, attributes: int, namespace: int | None) -> int:
+    """As `bind`, and return a descriptor of the new mount."""
     whole = _AT_EMPTY_PATH | _AT_RECURSIVE
     tree = syscall(_OPEN_TREE, source, b"", whole | _OPEN_TREE_CLONE | os.O_CLOEXEC)
     try:
@@ -86,6 +108,7 @@ def bind(source: int, target: int, attributes: int, namespace: int | None = None
         if namespace is not None:
             _move_thread_to(namespace)
         syscall(_MOVE_MOUNT, tree, b"", target, b"", _MOVE_BY_DESCRIPTORS)
+        return os.dup(tree)
     finally:
         os.close(tree)
 

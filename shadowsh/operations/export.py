@@ -37,6 +37,8 @@ def _copy(target: Tree, path: bytes, entry: Entry, files: Files, source: bytes) 
         write.create(target, path, plain, files.data, source)
         return True
     return False
+
+
 def _exported_as(path: bytes) -> bytes:
     if has_graft_name(path):
         return b"also" + as_named(path)
@@ -85,6 +87,8 @@ def export_outside(location: Location, directory: str) -> tuple[int, str]:
             path = next(name for name in names if not target.status(name))
             count += _copy(target, path, entry, session, file.stored)
     return count, top
+
+
 def _added_roots(session: str) -> list[Root]:
     """Those that the manifest names. If it is damaged, each is known only by its number."""
     with suppress(ShadowError, OSError):

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 
 from shadowsh import places
-from shadowsh.config.schema import Config
 from shadowsh.errors import ShadowError
 from shadowsh.places import is_within, within_any
 from shadowsh.policy.gitlayout import linked_git_directory
@@ -56,9 +55,7 @@ def directories_for(named: str, staged: list[str]) -> list[str]:
     return [linked, real] if linked and not why_no_root(linked) else [real]
 
 
-def hidden_in_added(
-    directory: str, others: Iterable[str], project: str, config: Config
-) -> set[str]:
+def hidden_in_added(directory: str, others: Iterable[str]) -> set[str]:
     """What an added root's view leaves out: the `others` that lie in it, credentials and our state.
 
     Credentials elsewhere than in their usual places are masked, as in a project, unless the root
@@ -66,9 +63,8 @@ def hidden_in_added(
     """
     has_home = any(is_within(home, directory) for home in homes())
     stores = credentials() if has_home else usual_places(homes())
-    exposed = set(map(os.path.realpath, exposed_paths(project, config.expose)))
     scratch = {f"{os.path.realpath(places.home())}/{name}" for name in SCRATCH_IN_HOME}
-    wanted = {*(stores - exposed), *scratch, *state_directories(), *others}
+    wanted = {*stores, *scratch, *state_directories(), *others}
     # A hole needs its directory, and the view must not have one that the host lacks.
     inside = {
         path

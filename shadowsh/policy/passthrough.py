@@ -13,6 +13,7 @@ from shadowsh.errors import ShadowError, explain
 from shadowsh.places import is_within, within_any
 from shadowsh.policy.hidden import state_directories
 from shadowsh.policy.hostpaths import links_along
+from shadowsh.policy.provenance import applied_link
 from shadowsh.policy.system import KERNEL
 from shadowsh.text.quoting import quote
 
@@ -93,7 +94,7 @@ def _absolute(entry: str, project: str, variables: Mapping[str, str]) -> str:
     return os.path.normpath(os.path.join(project, places.expand_home(entry)))
 
 
-def _inspect(path: str, option: str, roots: Iterable[str]) -> Passed:
+def _inspect(path: str, option: str, roots: list[str]) -> Passed:
     try:
         status = os.stat(real := os.path.realpath(path))
     except (FileNotFoundError, NotADirectoryError):
@@ -110,6 +111,8 @@ def _inspect(path: str, option: str, roots: Iterable[str]) -> Passed:
     if any(within_any(link, roots) for link in links) and not within_any(real, roots):
         why = f"a symlink in the project leads it to {quote(real)}"
         raise UnusableError(path, why, "if you mean that, name it")
+    if link := applied_link(path, roots[0]):
+        raise UnusableError(path, f"the jail made the link {quote(link)}", f"name {quote(real)}")
     if is_within(real, _TERMINALS) and option == "--device":
         # The jail's /dev/pts is its own, so a virtual serial port takes the place of its link.
         target = next((link for link in reversed(links) if os.path.realpath(link) == real), real)
@@ -121,16 +124,16 @@ def _inspect(path: str, option: str, roots: Iterable[str]) -> Passed:
     return Passed(path, real, target, stat.S_IFMT(status.st_mode), identity)
 
 
-def find_socket(entry: str, project: str, variables: Mapping[str, str]) -> list[Passed]:
-    """The socket that an entry of `socket` names. Raises UnusableError."""
-    return [_inspect(_absolute(entry, project, variables), "--socket", [project])]
+def find_socket(entry: str, roots: list[str], variables: Mapping[str, str]) -> list[Passed]:
+    """The socket that an entry of `socket` names. `roots` starts with the project."""
+    return [_inspect(_absolute(entry, roots[0], variables), "--socket", roots)]
 
 
-def find_devices(entry: str, project: str, variables: Mapping[str, str]) -> list[Passed]:
+def find_devices(entry: str, roots: list[str], variables: Mapping[str, str]) -> list[Passed]:
     """The nodes that an entry of `device` names, holds or matches. Raises UnusableError."""
-    path = _absolute(entry, project, variables)
+    path = _absolute(entry, roots[0], variables)
     if not os.path.isdir(path) and (os.path.lexists(path) or glob.escape(path) == path):
-        return [_inspect(path, "--device", [project])]
+        return [_inspect(path, "--device", roots)]
     found = []
     for match in [path] if os.path.isdir(path) else sorted(glob.glob(path)):
         inside = sorted(glob.glob(f"{glob.escape(match)}/*"))
@@ -138,7 +141,7 @@ def find_devices(entry: str, project: str, variables: Mapping[str, str]) -> list
             # Not through /dev/fd and its like, which would be the supervisor's descriptors.
             if not any(within_any(link, KERNEL) for link in links_along(each)):
                 with suppress(UnusableError):  # a pattern also matches what is not a device
-                    found.append(_inspect(each, "--device", [project]))
+                    found.append(_inspect(each, "--device", roots))
     if not found:
         raise UnusableError(path, "no device matches it", "check it")
     return found

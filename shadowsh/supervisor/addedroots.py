@@ -5,21 +5,22 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from shadowsh.config.schema import Config
 from shadowsh.errors import ShadowError
 from shadowsh.jail.addedviews import View
 from shadowsh.linux.tree import remove_tree
+from shadowsh.operations.adopt import adopt_outside_work
 from shadowsh.places import is_within, within_any
 from shadowsh.policy.addedroots import directories_for, hidden_in_added
 from shadowsh.policy.hidden import exposed_paths
 from shadowsh.store.location import Location
 from shadowsh.store.manifest import read_manifest, replace_manifest
+from shadowsh.store.outside.keeping import set_hidden_work_aside
 from shadowsh.store.roots import LINKED_GIT, Root, added_root
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.livesettings import LiveSettings
 from shadowsh.supervisor.workspace import Workspace
-from shadowsh.text.quoting import quote
+from shadowsh.text.quoting import counted, quote
 from shadowsh.view.backends.choose import why_no_overlay
 from shadowsh.view.hidden import settle_holes
 from shadowsh.view.staging import Staging
@@ -71,7 +72,7 @@ class AddedRoots:
             configured = {each for named in there for each in directories_for(named, staged)}
             wanted = configured | flagged | self._lasting
             for directory in sorted(wanted, reverse=True):  # an inner one gets a root of its own
-                self._add(directory, wanted, config)
+                self._add(directory, wanted)
             self._configured = configured
             if not flagged <= self._lasting:
                 with self._workspace.turn():
@@ -122,6 +123,10 @@ class AddedRoots:
                 "the running jobs go on without the new root, and later commands do not share "
                 "their ports or processes; to end them: shadow stop"
             )
+        if new := views.keys() - self._views.keys():
+            with self._workspace.turn() as staging:
+                if count := adopt_outside_work(staging, new):
+                    notify(f"{counted(count, 'file')} that the jail had written there: now staged")
         self._views = views
 
     def _holder(self, directory: str) -> Root | None:
@@ -131,7 +136,7 @@ class AddedRoots:
             return None
         return self._roots.holding(path)
 
-    def _add(self, directory: str, named: set[str], config: Config) -> None:
+    def _add(self, directory: str, named: set[str]) -> None:
         holder = self._holder(directory)
         if not os.path.isdir(directory) or (holder and holder.directory == directory):
             return
@@ -148,8 +153,9 @@ class AddedRoots:
                     "apply or discard them first",
                 )
             others = [root.directory for root in self._roots.all]
-            hidden = hidden_in_added(directory, others, self._location.project, config)
+            hidden = hidden_in_added(directory, others)
             root = self._new_root(directory, hidden, staging)
+            set_hidden_work_aside(staging.directory, self._location.project, root.suffix)
             for name in _OWN_DIRECTORIES:  # of an earlier root with this number
                 remove_tree(f"{self._location.directory}/{name}{root.suffix}")
             self._store([*self._roots.added, root])  # first, or its rows could not be read again

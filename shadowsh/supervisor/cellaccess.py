@@ -19,6 +19,7 @@ from shadowsh.policy.hidden import credentials, exposed_paths, state_directories
 from shadowsh.policy.hostpaths import links_along
 from shadowsh.policy.passthrough import Passed, UnusableError
 from shadowsh.protocol.blocks import Block
+from shadowsh.store.roots import Roots
 from shadowsh.supervisor.livesettings import RunSettings
 
 _FINDERS = {"socket": passthrough.find_socket, "device": passthrough.find_devices}
@@ -63,16 +64,18 @@ class AccessFinder:
     chooses what an entry such as $SSH_AUTH_SOCK means.
     """
 
-    def __init__(self, project: str, variables: Callable[[], Mapping[str, str]]) -> None:
-        self._project, self._variables = project, variables
+    def __init__(self, roots: Roots, variables: Callable[[], Mapping[str, str]]) -> None:
+        self._roots, self._project, self._variables = roots, roots.project, variables
         self._told: set[str] = set()
         self._checked_expose: tuple[str, ...] = ()
 
     def _look_up(self, config: Config) -> Iterator[tuple[str, str, list[Passed] | ShadowError]]:
+        # The links in home are the person's, or were approved as settings.
+        tops = [root.directory for root in self._roots.all if root.kind != "home"]
         for key, find in _FINDERS.items():
             for entry in getattr(config, key):
                 try:
-                    yield key, entry, find(entry, self._project, self._variables())
+                    yield key, entry, find(entry, tops, self._variables())
                 except UnusableError as error:
                     yield key, entry, error
 

@@ -9,32 +9,31 @@ from functools import lru_cache
 
 from shadowsh.config.schema import Config
 from shadowsh.errors import ShadowError, explain
-from shadowsh.git.transports import ROOTS_FILE, with_staged_pushes
+from shadowsh.git.transports import with_staged_pushes
 from shadowsh.jail import layers
 from shadowsh.jail.addedviews import View
 from shadowsh.jail.cell import Cell
-from shadowsh.jail.diagnosis import Layer, setting_up
-from shadowsh.jail.mounts import Access, CellSpec
+from shadowsh.jail.mounts import CellSpec
 from shadowsh.jail.mounttable import Storage, build_mount_table
 from shadowsh.jail.overlays import CacheOverlays
 from shadowsh.jail.root import JailRoot
 from shadowsh.linux.seccomp import Notification
-from shadowsh.linux.tree import ROOT, closing, graft_name
 from shadowsh.net.outbound import Outbound
 from shadowsh.places import is_within, within_any
 from shadowsh.policy.discovery import discover
 from shadowsh.policy.environment import EnvironmentFilter, as_mapping
 from shadowsh.policy.facts import Facts
-from shadowsh.policy.gitoverrides import override_files
 from shadowsh.policy.hidden import exposed_paths, hidden_in_project, present
 from shadowsh.policy.provenance import applied_link
 from shadowsh.store.location import Location
-from shadowsh.store.roots import LINKED_SUFFIX, holds_home
+from shadowsh.store.roots import LINKED_SUFFIX
+from shadowsh.supervisor.addedmounts import AddedMounts
 from shadowsh.supervisor.cellaccess import AccessFinder, CellAccess
 from shadowsh.supervisor.commands.pointerhints import PointerHints
 from shadowsh.supervisor.disk import Disk
 from shadowsh.supervisor.dispatcher import Dispatcher, Later
 from shadowsh.supervisor.layout import Layout
+from shadowsh.supervisor.livemounts import LiveMounts
 from shadowsh.supervisor.livesettings import LiveSettings, RunSettings, most_processes
 from shadowsh.supervisor.workspace import Workspace
 from shadowsh.text.quoting import name_some, quote
@@ -77,12 +76,12 @@ class Cells:
         self._overlays = CacheOverlays(f"{os.path.realpath(location.directory)}/warm")
         self._first_environment: Mapping[str, str] = {}
         self._sealed: Cell | None = None
-        self._access = AccessFinder(location.project, lambda: self._first_environment)
+        self._access = AccessFinder(workspace.staging.roots, lambda: self._first_environment)
         self._sealed_access = CellAccess()
         self._sealed_users = 0
         self._others: set[Cell] = set()
-        self._views: dict[str, View] = {}  # of the added roots
-        self._shown: dict[Cell, tuple[JailRoot, dict[str, str]]] = {}  # what each has of those
+        self._added = AddedMounts(workspace.staging)
+        self._retired: set[Cell] = set()  # once sealed; their jobs run on
         self._last_used = 0.0
         self._ports_lock = threading.Lock()  # unlike `_lock`, it may be taken with the turn
         self.unpublishable: dict[int, str] = {}  # why each configured port failed its last try
@@ -90,6 +89,7 @@ class Cells:
         self._is_closed = False
         self.pointer_hints = PointerHints()
         self.filter_for = lru_cache(maxsize=8)(self._new_filter)
+        self.mounts = LiveMounts(workspace, live, self.discover)
 
     @property
     def has_started(self) -> bool:
@@ -109,10 +109,14 @@ class Cells:
             self._check_open()
             if self._root is None:
                 self._first_environment = as_mapping(environment)
-                facts, storage = self.discover(self._first_environment), _storage(self._location)
+                facts = self.mounts.facts_for_table(self._first_environment)
+                storage = _storage(self._location)
                 self.pointer_hints.begin(facts.left_out, self._first_environment)
                 table = build_mount_table(facts, storage, self._overlays)
                 table = with_staged_pushes(table, storage, self._first_environment.get("PATH", ""))
+                temporary = os.path.realpath(self._first_environment.get("TMPDIR") or "/tmp")
+                scratch = [temporary, *(cache.real for cache in facts.caches)]
+                self._workspace.commands.home.prepare(table, scratch)
                 self._root = JailRoot(table, storage, self._workspace.commands.home.mount_points)
                 self._last_used = time.monotonic()
             return self._root
@@ -153,16 +157,19 @@ class Cells:
         is_agents: bool,
     ) -> Cell:
         root.mount_points.make_mount_points()
-        self._put_views_together(root)
+        self._added.prepare(root, is_agents=is_agents)
         if access.passed:  # a socket in the project is mounted on the view's entry for it
             with self._workspace.turn() as staging:
                 staging.sync()
         with ExitStack() as stack:
             spec = CellSpec(
                 root=os.fsencode(root.storage.root),
-                mounts=root.table.mounts + root.added.mounts + stack.enter_context(access.mounts(root)),
+                mounts=root.table.mounts
+                + root.added.mounts
+                + stack.enter_context(access.mounts(root)),
                 renames=config.directory_renames,
                 most_processes=most_processes(config),
+                scaffolds=tuple(map(os.fsencode, root.scaffolds)),
                 has_landlock=not layers.missing(config.allow_missing),
                 has_high_pids=is_agents,
                 is_nested=access.is_nested,
@@ -172,63 +179,25 @@ class Cells:
             stack.callback(cell.close)
             self._dispatchers[cell] = Dispatcher(cell, self._workspace, self._disk)
             stack.callback(lambda: self._dispatchers.pop(cell).close())
+            self._added.note(cell, root, is_agents=is_agents)
+            stack.callback(self._added.forget, cell)
+            stack.callback(self.mounts.remove, cell)
+            self.mounts.add(root, cell)
             self._held[cell] = stack.pop_all()
         return cell
-
-    def _put_views_together(self, root: JailRoot) -> None:
-        staging = self._workspace.staging
-        if root is self._root:
-            views = {top: view for top, view in self._views.items() if view.inner == ROOT}
-        else:  # an agent's, which must run nothing that is staged in home
-            views = {top: view for top, view in self._views.items() if not holds_home(top)}
-
-        def is_hidden(top: str, path: str) -> bool:
-            start = graft_name(top) if views[top].inner == ROOT else staging.roots.locate(top)
-            return (start or b"") + os.fsencode(path[len(top) :]) in staging.hidden
-
-        with setting_up(Layer.MOUNTS):
-            root.added.update(views, is_hidden)
-            root.make_added_points()
-        staged = [each.directory for each in staging.roots.all]
-        for path, text in override_files(staged, is_copy=staging.backend.has_a_copy).items():
-            root.mount_points.put(path, text)
-        if (tops := root.table.files.get(ROOTS_FILE)) is not None:
-            root.mount_points.put(
-                ROOTS_FILE, tops + b"".join(os.fsencode(d) + b"\0" for d in views)
-            )
 
     def show_added(self, views: dict[str, View]) -> bool:
         """Give every cell these views of added roots, and no others.
 
         False if the running jobs had to be left in a cell that later commands do not share.
         """
-        with self._lock:
-            self._views, is_shared = views, True
-            for cell, (root, shown) in list(self._shown.items()):
-                self._put_views_together(root)
-                wanted = root.added.points
-                new = {top: point for top, point in wanted.items() if shown.get(top) != point}
-                for top in sorted(shown.keys() - wanted.keys(), reverse=True):
-                    if not within_any(top, wanted):
-                        cell.detach(os.fsencode(top))
-                for top in filter(root.can_write_later, new):
-                    with closing(os.open(new[top], os.O_PATH)) as source:
-                        cell.attach(source, os.fsencode(top), Access.WRITE)
-                self._shown[cell] = (
-                    root,
-                    {
-                        top: point
-                        for top, point in wanted.items()
-                        if top in shown or root.can_write_later(top)
-                    },
-                )
-                if cell is self._sealed and not all(map(root.can_write_later, new)):
-                    is_shared = self._retire(cell)
-            return is_shared
+        with self._lock, self.mounts.lifted():
+            lacking = self._added.change_to(views)
+            return self._retire(self._sealed) if self._sealed in lacking and self._sealed else True
 
     def _retire(self, sealed: Cell) -> bool:
         """Let the next command build a new sealed cell. Returns whether this one is idle."""
-        self._others.add(sealed)
+        self._retired.add(sealed)
         self._sealed = None
         if is_idle := not sealed.has_jobs():
             with self._ports_lock:
@@ -389,8 +358,7 @@ class Cells:
                 )
         if not paths:
             return
-        # What is staged stays so, as in the project.
-        root.show(cell, [p for p in paths if not self._is_staged(root, cell, os.path.realpath(p))])
+        self.mounts.show_to_run(cell, paths)
         real = [*map(os.path.realpath, paths)]
         covered = present(hidden_in_project(project, self._live.config))
         with self._workspace.turn() as staging:
@@ -405,21 +373,20 @@ class Cells:
             if any(is_within(path, each) for each in covered):
                 root.show_as_on_host(cell, path)
 
-    def _is_staged(self, root: JailRoot, cell: Cell, real: str) -> bool:
-        return bool(root.added.holder(real) and cell.status(os.fsencode(real)))
-
     def close_disallowed(self, unpublished: set[int]) -> None:
         """End the connections that the settings no longer allow, in and out."""
         for cell in self.all():
             cell.outbound.cut_disallowed()
-        if sealed := self._sealed:
+        for sealed in filter(None, (self._sealed, *self._retired.copy())):
             with self._ports_lock:
                 for port in unpublished:
                     sealed.gateway.unpublish(port)
         self._told_ports -= unpublished
 
     def all(self) -> list[Cell]:
-        return [cell for cell in (self._sealed, *self._others.copy()) if cell]
+        return [
+            cell for cell in (self._sealed, *self._others.copy(), *self._retired.copy()) if cell
+        ]
 
     def has_processes(self) -> bool:
         return any(cell.has_processes() for cell in self.all())

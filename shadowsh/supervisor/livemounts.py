@@ -7,7 +7,8 @@ that runs, so taking it away leaves just what a jail without it would have.
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -97,6 +98,7 @@ class LiveMounts:
             mounts.granted = set(map(os.path.realpath, paths))
             self._update(mounts)
             self._make_way(mounts.root, mounts.granted)
+            paths = [path for path in paths if not mounts.root.is_staged(os.path.realpath(path))]
             mounts.root.show(cell, paths, paths_beside(self._project, self._mask))
 
     def remove(self, cell: Cell) -> None:
@@ -110,8 +112,7 @@ class LiveMounts:
         with self._lock:
             if any(map(os.path.exists, self._missing)):
                 self._found, self._in_force = {}, None
-            root_count = len(self._workspace.staging.roots.all)
-            if (self._live.config, root_count) == self._in_force:
+            if self._live.config == self._in_force:
                 for mounts in self._cells.values():
                     mounts.renew_covers()
                 return
@@ -121,7 +122,18 @@ class LiveMounts:
             )
             self._missing = [path for path in absent if not is_within(path, self._project)]
             self._change_to(exposed, config.mask)
-            self._in_force = config, root_count
+            self._in_force = config
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Take away what `expose` shows while other mounts are changed, which could cover it."""
+        with self._lock:
+            exposed = self._exposed
+            self._change_to((), self._mask)
+            try:
+                yield
+            finally:
+                self._change_to(exposed, self._mask)
 
     def tighten(self) -> None:
         """Hide what the settings hide, and show nothing new."""
@@ -149,7 +161,8 @@ class LiveMounts:
 
     def _wanted(self, root: JailRoot, granted: set[str]) -> Wanted:
         table = root.table
-        roots = [each.directory for each in self._workspace.staging.roots.all]
+        own = (each.directory for each in self._workspace.staging.roots.all if not each.is_added)
+        roots = [*own, *root.added.points]
         targets = {os.fsdecode(mount.target): mount for mount in table.mounts}
         covers = {path for path, mount in targets.items() if mount.access is Access.COVER}
         ours = {path for path, mount in targets.items() if mount.source != mount.target}
@@ -160,7 +173,8 @@ class LiveMounts:
         holes, revealed = self._lift(lifted) if lifted else (set(), set())
         exposure = Exposure({*(table.holes - lifted), *holes, *masked, *ours, *roots})
         for real in exposed | (revealed - masked):
-            is_staged = within_any(real, roots) and real not in covers
+            is_left_out = real in covers or root.mount_points.is_in_hole(real)
+            is_staged = within_any(real, roots) and not is_left_out
             if not is_staged and not within_any(real, [*state_directories(), "/proc"]):
                 exposure.add(real)
         links = {link: to for found in self._exposed for link, to in found.links.items()}

@@ -309,14 +309,4 @@ class Supervisor:
     def _reload_settings(self) -> bool:
         """Reload the settings. False if this supervisor must exit before they can apply."""
         self._live.refresh()
-        changes = self._services.setting_changes
-        if not changes.needs_new_jail():
-            return True
-        if self._stop_if_sole_client():
-            return False
-        if changes.allows_too_much():
-            raise ShadowError(
-                "mask or expose now hides more, and a running job or shell may still have it open",
-                "end them all with: shadow stop",
-            )
-        return True
+        return not (self._services.setting_changes.needs_new_jail() and self._stop_if_sole_client())

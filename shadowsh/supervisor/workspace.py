@@ -63,7 +63,7 @@ class Workspace:
             if not root.is_added:
                 return hidden if root.number == PROJECT else ()
             others = [each.directory for each in roots.all]
-            found = hidden_in_added(root.directory, others, project, config)
+            found = hidden_in_added(root.directory, others)
             return settle_holes(location.directory, root, found)
 
         self.staging = Staging(location, roots, hidden_in, rules)

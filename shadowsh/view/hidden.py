@@ -5,10 +5,10 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shadowsh.linux.durable import write_file
 from shadowsh.linux.tree import Tree, is_under, join
 from shadowsh.logs import logged
 from shadowsh.places import within_any
+from shadowsh.store import holes
 from shadowsh.store.roots import Root
 from shadowsh.view.write import TEMPORARY_PREFIX
 
@@ -16,24 +16,19 @@ from shadowsh.view.write import TEMPORARY_PREFIX
 def settle_holes(session: str, root: Root, hidden: set[str]) -> set[str]:
     """`hidden`, with each former hole of the root in which the jail has put something.
 
-    Shown again, such a directory would read as the removal of all that the host has there. So the
-    holes are kept in a file: its version, and then each path, with NULs between them.
+    Shown again, such a directory would read as the removal of all that the host has there.
     """
-    file, settled = f"{session}/hidden{root.suffix}", set(hidden)
-    with (
-        suppress(FileNotFoundError),  # the root is new
-        open(file, "rb") as stored,
-        Tree(f"{session}/upper{root.suffix}") as upper,
-    ):
-        for real in map(os.fsdecode, stored.read().split(b"\0")[1:]):
-            if within_any(real, hidden):
-                continue
+    file, settled = f"{session}/{holes.PREFIX}{root.suffix}", set(hidden)
+    before = holes.read_holes(file)
+    former = before.paths if before and before.directory == root.directory else []
+    with suppress(FileNotFoundError), Tree(f"{session}/upper{root.suffix}") as upper:
+        for real in (path for path in former if not within_any(path, hidden)):
             if upper.names(hole := os.fsencode(os.path.relpath(real, root.directory))):
                 settled.add(real)
             elif (found := upper.status(hole)) and stat.S_ISDIR(found.st_mode):
                 upper.remove(hole)
     with logged("store a root's hidden paths"):  # a full disk must not lock the person out
-        write_file(file, b"\0".join([b"1", *map(os.fsencode, sorted(settled))]))
+        holes.write_holes(file, root.directory, settled)
     return settled
 
 

@@ -12,6 +12,7 @@ from shadowsh.linux.tree import ROOT, is_under
 from shadowsh.store.entry import Entry, is_directory
 from shadowsh.store.files import Files
 from shadowsh.store.location import Location
+from shadowsh.store.outside.keeping import set_hidden_work_aside
 from shadowsh.store.roots import Root, Roots
 from shadowsh.store.session import SessionStore
 from shadowsh.store.transaction import Transaction
@@ -186,6 +187,8 @@ class Staging:
         if self.ledger.rows:
             transaction.set_fact("emptying", 1)  # half emptied, it would read as changes
             transaction.commit_or_fail()
+        if self.roots.added:
+            set_hidden_work_aside(self.directory, self.roots.project)
         self.backend.empty_upper()
         for path in list(self.ledger.rows):
             transaction.drop(path)
@@ -266,9 +269,10 @@ class Staging:
             self.recorder.written = set()
             self._steady.hold(written)
 
-    def tighten_masks(self, rules: MaskRules) -> None:
-        """Mask whatever `rules` add, and update the view. Nothing is unmasked."""
-        if self.masked_project.tighten(rules):
+    def change_masks(self, rules: MaskRules, *, only_tighten: bool) -> None:
+        """Mask by `rules`, and update the view. With `only_tighten`, nothing is unmasked."""
+        masked = self.masked_project
+        if masked.tighten(rules) if only_tighten else masked.change_rules(rules):
             self.recorder.stale |= self._survey_project()
             self.sync()
 

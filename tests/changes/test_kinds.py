@@ -127,6 +127,7 @@ def test_status_has_the_documented_form(box):
         "backend": box.backend,
         "commits": [],
         "pushes": [],
+        "outside": [],
         "changes": [
             {"path": "binary", "kind": "deleted", "type": "file", "flags": ["binary"]},
             {"path": "build", "kind": "added", "type": "directory", "flags": ["ignored"]},

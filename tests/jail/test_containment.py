@@ -20,9 +20,10 @@ CASES = {
     "nested": ("nested = true", "unshare -U true"),
     "socket": ('socket = ["{parts}/socket"]', "test -S {parts}/socket"),
     "device": ('device = ["{parts}/tty*"]', "test -c {parts}/ttyV0"),
+    "home": ('also = ["~"]', "test -e ~/.config/shadowsh/config.toml"),
     "no listener": ("", "grep -q '^Seccomp_filters:.[3-9]' /proc/self/status"),
 }
-QUICK_CASES = ("plain", "nested")
+QUICK_CASES = ("plain", "nested", "home")
 
 
 def pytest_generate_tests(metafunc):

@@ -238,15 +238,30 @@ def test_a_root_on_another_file_system_and_outside_home(box):
     assert (other / "file").read_text() == "old\n"
 
 
-def test_a_root_where_the_running_jail_may_not_write_leaves_its_jobs_running(box, lib):
-    script = f"""mount --bind {lib} /mnt
-        exec setpriv --ambient-caps=-all --inh-caps=-all bash -ec '
-        shadowsh -c "mkfifo /tmp/go; (cat /tmp/go; touch job /tmp/done) >/dev/null 2>&1 &"
-        shadow run --also /mnt -- sh -c "touch /mnt/new; : > /tmp/go"
-        shadowsh -c "until test -e /tmp/done; do sleep .01; done"
-        shadow apply --all --yes; shadow stop'"""
+@pytest.mark.parametrize(
+    ("directory", "shares_jobs"), [("/mnt/home", True), ("/mnt/lib", True), ("/srv", False)]
+)
+def test_jobs_go_on_wherever_a_root_is_added(box, directory, shares_jobs):
+    """Below /var/tmp a jail may write anyway, so this one gets a home elsewhere."""
+    write_files(box.root, {"lib/old": "", "home/old": ""})
+    script = f"""mount --bind {box.root} /mnt; mount --bind /mnt/lib /srv; cd /mnt/home/project
+        HOME=/mnt/home exec setpriv --ambient-caps=-all --inh-caps=-all bash -ec '
+        trap "shadow stop" EXIT
+        shadowsh -c "mkfifo /tmp/go; (cat /tmp/go; touch job) >/dev/null 2>&1 &"
+        shadowsh -c "until pgrep -x cat > /dev/null; do sleep .01; done"
+        shadow run -q --also {directory} -- sh -c "touch {directory}/new; pgrep -cx cat || :"
+        shadowsh -c ": > /tmp/go; until test -e job; do sleep .01; done"
+        shadow apply --all --yes; test -e {directory}/new'"""
     result = box.execute("unshare", "-cm", "--keep-caps", "bash", "-ec", script)
-    assert (lib / "new").exists() and (box.project / "job").exists(), result
+    assert result.stdout[0] == "01"[shares_jobs] and (box.project / "job").exists()
+    assert ("do not share" in result.stderr) != shares_jobs
+
+
+def test_earlier_work_there_is_staged_unless_the_host_has_that_path(box, lib):
+    box.jail("mkdir -p ../lib/d; echo jail | tee ../lib/d/new ../lib/old")
+    assert also(box, lib, "cat ../lib/{d/new,old}").stdout == "jail\nold\n"
+    assert box.kinds() == {"../lib/d": "added", "../lib/d/new": "added"}
+    assert [file["path"] for file in box.json("status")["outside"]] == [f"{lib}/old"]
 
 
 def test_python_takes_it_too(box, lib):

@@ -86,14 +86,35 @@ def test_nothing_is_applied_to_a_credential(box):
     in_home(box, "mkdir ~/.ssh; echo jail > ~/.ssh/authorized_keys")
     box.apply("--all", "--include-sensitive")
     assert (box.home / ".ssh/authorized_keys").read_text() == "mine"
+    for _ in range(2):
+        assert [file["path"] for file in box.json("status")["outside"]] == [
+            f"{box.home}/.ssh/authorized_keys"
+        ]
+        box.shadow("stop")
 
 
-def test_a_credential_that_is_exposed_later_does_not_read_as_removed(box):
-    write_files(box.home, {".aws/config": "mine"})
-    in_home(box, "mkdir ~/.aws; touch ~/.aws/jail own")
-    box.configure('expose = ["~/.aws"]')
-    box.shadow("stop")
+def test_a_directory_that_is_hidden_no_longer_does_not_read_as_removed(box):
+    write_files(box.home, {"dotfiles/aws/config": "mine"})
+    (box.home / ".aws").symlink_to("dotfiles/aws")
+    in_home(box, "mkdir ~/dotfiles/aws; touch ~/dotfiles/aws/jail own")
+    box.host("shadow stop; rm ~/.aws")
     assert box.kinds() == {"own": "added"}
+
+
+def test_the_settings_expose_a_credential_read_only_before_and_after_home_is_added(box):
+    write_files(box.home, {".aws/config": "mine"})
+    box.configure('expose = ["~/.aws"]')
+    script = "cat ~/.aws/config; ! touch ~/.aws/new"
+    assert box.jail(script).stdout == in_home(box, script).stdout == "mine"
+    box.configure("")
+    box.jail("test ! -e ~/.aws/config")
+
+
+def test_home_can_be_taken_off_again(box):
+    write_files(box.home, {"notes": ""})
+    in_home(box, "touch own")
+    box.shadow("roots", "--remove", "~")
+    box.jail("test ! -e ~/notes && test -e own")
 
 
 def test_one_run_can_expose_a_credential(box):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from shadowsh.linux.tree import ROOT, Tree, ancestors, is_under, join
 from shadowsh.places import is_within, state_directory, within_any
 from shadowsh.protocol.shapes import Outside, OutsideKind
+from shadowsh.store import holes
 from shadowsh.store.outside import routine
 from shadowsh.store.outside.record import Record, digest, read_record
 
@@ -34,6 +35,7 @@ class Area(NamedTuple):
     place: str
     kind: OutsideKind
     agent: str = ""
+    holes: tuple[str, ...] = ()  # of an added root; the rest of that is staged
 
     def path_of(self, stored: bytes) -> str:
         return self.place.rstrip("/") + os.fsdecode(stored[len(self.stored) :]) or "/"
@@ -52,14 +54,15 @@ class OutsideFile(NamedTuple):
 
 
 def find_outside(session: str, project: str, roots: Iterable[str] = ()) -> list[OutsideFile]:
-    """The work in a session's directory that lies outside the project and the other `roots`.
+    """The work in a session's directory that no root stages. `roots` may have worktrees.
 
     It is sorted by path. A path comes more than once if several homes have it, or if an earlier
     version was set aside. A directory that the caller may not read counts as one file.
     """
     with suppress(FileNotFoundError), Tree(session) as tree:
         judge = Judge(tree, read_record(session), project, roots)
-        return sorted(file for area in judge.areas() for file in judge.work_in(area))
+        areas = (*judge.areas(), *judge.hidden_areas())
+        return sorted(file for area in areas for file in judge.work_in(area))
     return []
 
 
@@ -75,7 +78,7 @@ class Judge:
     def __init__(self, tree: Tree, record: Record, project: str, roots: Iterable[str] = ()) -> None:
         self.tree, self.record, self._project = tree, record, project
         self._roots = [project, *roots]
-        self._skipped = _starts([*self._roots, os.path.realpath(state_directory())])
+        self._skipped = _starts([project, os.path.realpath(state_directory())])
         self._scratch = _starts(record.scratch)
         self._beside = os.path.dirname(project)
         self._own_files = {
@@ -93,8 +96,19 @@ class Judge:
             *(Area(join(ASIDE, name), "/", "aside") for name in self.tree.names(ASIDE)),
         ]
 
+    def hidden_areas(self) -> Iterator[Area]:
+        """The upper layer of each added root that has holes."""
+        start = os.fsencode(f"{holes.PREFIX}-")
+        for name in (name for name in self.tree.names(ROOT) if name.startswith(start)):
+            file = f"/proc/self/fd/{self.tree.root}/{os.fsdecode(name)}"
+            if (found := holes.read_holes(file)) and found.paths:
+                stored = b"upper-" + name.removeprefix(start)
+                yield Area(stored, found.directory, "home", holes=tuple(found.paths))
+
     def tops_of(self, area: Area) -> set[bytes]:
         """Where to look in an area. In a temporary directory, that is around the project."""
+        if area.holes:
+            return set(map(area.stored_at, area.holes))
         if area.kind != "tmp":
             return {area.stored}
         depth = area.place.count("/") + 2
@@ -132,7 +146,8 @@ class Judge:
         def enter(directory: bytes, _opened: int) -> bool:
             return not (self.is_routine(area, directory) or self._is_tagged_cache(directory))
 
-        paths = [path for path in self.tree.walk(top, enter) if not self.is_routine(area, path)]
+        found = [*([top] if area.holes else ()), *self.tree.walk(top, enter)]
+        paths = [path for path in found if not self.is_routine(area, path)]
         for stored, status in zip(paths, self.tree.statuses(paths), strict=True):
             if status and stat.S_ISDIR(status.st_mode):
                 if status.st_mode & 0o500 != 0o500 and not self._can_enter(stored):

@@ -41,6 +41,15 @@ def in_the_way(judge: Judge, area: Area, needed: Mapping[str, int]) -> Iterator[
             yield judge.file_at(area, stored)
 
 
+def set_hidden_work_aside(session: str, project: str, suffix: str = "") -> None:
+    """Save what the jail wrote in the holes of one added root, or of all. None may be mounted."""
+    with Tree(session) as tree:
+        judge = Judge(tree, read_record(session), project)
+        for area in judge.hidden_areas():
+            if area.stored.endswith(os.fsencode(suffix)):
+                set_aside(tree, judge.work_in(area))
+
+
 def reset_toolchains(session: str, project: str) -> bool:
     """Empty the overlays of a stopped session, and set the work in them aside.
 
@@ -72,7 +81,7 @@ def drop_outside(session: str, project: str) -> None:
     with Tree(session) as tree:
         for file in files:
             tree.remove_all(file.stored)
-        emptied = all_above(file.stored for file in files)
+        emptied = all_above(file.stored for file in files if not file.stored.startswith(b"upper"))
         for directory in sorted(emptied - {ROOT, b"home", b"tmp", b"var-tmp"}, reverse=True):
             if not tree.names(directory):
                 tree.remove(directory)

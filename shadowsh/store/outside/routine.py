@@ -11,7 +11,8 @@ IN_HOME = re.compile(
       | \.conda/(?:pkgs|[^/]*\.txt|aau_token[^/]*) | [^/]*(?:conda|mamba|forge)3?/pkgs
       | go/pkg | \.config/go | \.bun/install/cache | \.yarn/berry | \.pnpm-(?:store|state)
       | \.nvm/\.cache | \.(?:py|rb|nod|go)env/(?:shims|cache) | \.bundle/cache | \.gem/specs
-      | \.local/state | \.local/share/(?:fish|nvim|zoxide|virtualenv|pki|pnpm/store|pnpm/\.tools)
+      | \.local/state | \.local/share/Trash
+      | \.local/share/(?:fish|nvim|zoxide|virtualenv|pki|pnpm/store|pnpm/\.tools)
       | \.config/(?:fish/fish_variables[^/]*|configstore|matplotlib|chromium|google-chrome[^/]*)
       | \.config/(?:procps|htop|[^/]*-nodejs) | \.ipython | \.dotnet | \.java | \.pki
       | \.dbus | \.nv

@@ -57,6 +57,7 @@ class AgentCell:
     ) -> None:
         self._services, self._profile = services, run.profiles.all[name]
         self._is_nested = run.config.nested
+        self._name = name
         self._home_path = os.path.realpath(places.home())
         self._lock, self._notify = threading.Lock(), notify
         self._uppers: dict[str, str] = {}  # of the overlay on each config directory
@@ -70,6 +71,8 @@ class AgentCell:
         with _starting:
             self.home = AgentHome(f"{own}/home", name, self._profile, environment)
             stack.callback(self.home.close)
+            writes = services.workspace.commands.home
+            writes.note_agent(name, self._profile, is_home_reset=not _live_runs[name])
             if not _live_runs[name]:
                 self.home.clear()
                 remove_tree(f"{own}/runs")
@@ -123,7 +126,7 @@ class AgentCell:
         os.symlink(f"{places.scripts_directory()}/shadow", f"{self.socket_directory}/shadow")
         storage = self._services.cells.root().storage._replace(home=home, memory=memory)
         # Not the toolchains that commands can write to, since it would run what they put there.
-        facts = self._services.cells.discover(environment)
+        facts = self._services.cells.mounts.facts_for_table(environment)
         table = build_mount_table(
             facts, storage, self._overlays, has_writable_toolchains=False
         ).with_mounts([(private, rings.PRIVATE, Access.WRITE)])
@@ -132,6 +135,7 @@ class AgentCell:
             table = rings.with_second_ring(
                 table, self.grants.path, self.socket_directory, is_nested=run.config.nested
             )
+        self._services.workspace.commands.home.prepare(table, agent=self._name)
         root = JailRoot(table, storage, set())
         root.prepare(from_mapping(environment))
         return root

@@ -77,6 +77,16 @@ class SecretFiles:
             self.patterns += patterns
             self._listings.append(GitIgnoreSpec.from_lines(map(str.lower, patterns)).match_file)
 
+    def replace_patterns(self, patterns: tuple[str, ...]) -> None:
+        """Mask by these patterns alone. `update` everything afterwards."""
+        added, removed = set(patterns) - set(self.patterns), set(self.patterns) - set(patterns)
+        self.patterns, self._listings = (), []
+        self.add_patterns(patterns)
+        if removed or any(pattern.startswith("!") for pattern in added):
+            self.known = {file: k for file, k in self.known.items() if k is not Kind.LISTED}
+            self._contents = {data: k for data, k in self._contents.items() if k is not Kind.LISTED}
+            self._found = {p: seen for p, seen in self._found.items() if seen[0] is not Kind.LISTED}
+
     def _relative(self, real: str) -> bytes | None:
         path = self._roots.locate(real)
         return path if path and path != top_of(path) and top_of(path) != GRAFT else None
