@@ -12,6 +12,10 @@ class Policy(TypedDict, total=False):
     allow_host: Sequence[str]
     publish: Sequence[int]
     expose: Sequence[Path]
+    also: Sequence[Path]
+    socket: Sequence[Path]
+    device: Sequence[Path]
+    nested: bool
     pass_env: Sequence[str]
     memory: int | str
     pids: int
