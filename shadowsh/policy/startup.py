@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 
 from shadowsh import places
@@ -12,7 +11,7 @@ from shadowsh.policy.provenance import Provenance
 from shadowsh.policy.shellpaths import ShellPaths
 from shadowsh.policy.system import KERNEL, SYSTEM
 from shadowsh.secrets.contents import kind_by_content
-from shadowsh.secrets.filenames import Kind, kind_by_name
+from shadowsh.secrets.filenames import Kind, kind_by_name, names_a_store
 from shadowsh.secrets.files import redact_file
 from shadowsh.secrets.scripts import redact_script, shell_of
 
@@ -29,7 +28,6 @@ _IN_CONFIG = (
 # Each variable that names a file, and the shell that reads it, if any.
 NAMED_BY = {"BASH_ENV": "bash", "ENV": "bash", "INPUTRC": None, "STARSHIP_CONFIG": None}
 
-_KEEPS_SECRETS = re.compile(r"(?i)secret|token|credential|passw|private|api.?key|\A\.?keys\Z")
 _MOST_SOURCED = 300
 
 
@@ -51,7 +49,7 @@ def _sourced_without_secrets(names: list[str], text: bytes, shell: str | None) -
     kinds.add(kind_by_content(os.fsencode(names[0]), text))
     if b"\0" in text or kinds & {Kind.WHOLE, Kind.KEY}:
         return None
-    if Kind.DOTENV in kinds or any(_KEEPS_SECRETS.search(os.path.basename(n)) for n in names):
+    if Kind.DOTENV in kinds or any(map(names_a_store, names)):
         # Any value may be a secret here. Only assignments are left, which fish cannot read.
         redacted = redact_file(Kind.DOTENV, os.fsencode(names[0]), text)
         text = b"" if shell == "fish" else redacted.text if redacted else text

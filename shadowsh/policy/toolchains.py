@@ -189,7 +189,8 @@ class Finder:
     def _parts(self, prefix: str, names: Iterable[str]) -> Iterator[str]:
         """Those of the named entries of a directory that exist, unless one is a link to home."""
         for path in (os.path.join(prefix, name) for name in names):
-            if os.path.exists(path) and not self.is_shared(os.path.realpath(path)):
+            is_too_much = os.path.islink(path) and self.is_shared(os.path.realpath(path))
+            if os.path.exists(path) and not is_too_much:
                 yield from filter(self.provenance.allows, [path])
 
     def _package_around(self, real: str, signs: Iterable[str]) -> Iterator[str]:

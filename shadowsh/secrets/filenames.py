@@ -60,6 +60,7 @@ _COPY_BEFORE_EXTENSION = re.compile(
     rb"(?si)(.+?)(?: ?\(\d+\)|[._ -]+(?:copy|bak|backup|old)[\d _-]*)(\.\w+)"
 )
 _MOST_COPIES = 4
+_STORE = re.compile(r"(?i)secret|token|credential|passw|private|api.?key|\A\.?keys\Z")
 
 
 def original_names(name: bytes) -> list[bytes]:
@@ -78,6 +79,11 @@ def original_names(name: bytes) -> list[bytes]:
 def is_template(path: bytes) -> bool:
     """Whether a file is named as an example, as .env.example is."""
     return bool(_TEMPLATE.search(path.rpartition(b"/")[2]))
+
+
+def names_a_store(script: str) -> bool:
+    """Whether a file that a shell sources is named as one that holds nothing but secrets."""
+    return bool(_STORE.search(script.rpartition("/")[2]))
 
 
 def is_installed(path: bytes) -> bool:

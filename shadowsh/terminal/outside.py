@@ -59,5 +59,5 @@ def report(files: list[Outside]) -> str:
     return (
         f"{count(files)}, never applied\n{lines(files)}"
         "hint: to keep: shadow export DIR; to drop: shadow discard --outside; "
-        f"to stage later work there: shadow run --also {_directory_to_stage(files)}\n"
+        f"to stage it: shadow run --also {_directory_to_stage(files)}\n"
     )

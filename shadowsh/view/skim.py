@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from shadowsh.linux.tree import Tree
 from shadowsh.secrets.filenames import kind_by_name, may_name_a_secret
 
-# Tools keep tokens under any name, so this many files of settings are judged by their content.
-MOST_SETTINGS = 3000
+# Tools keep tokens under any name. So this many settings are judged by their content, and as many
+# files whose names only hint at a secret.
+_MOST_READ = 3000
 _MOST_IN_ONE_DIRECTORY = 200
 _SETTINGS_DEPTH = 4  # as in .config/tool/profile/file
 # Installed packages and git's objects, which hold most of a home's files and none of its secrets.
@@ -28,11 +29,11 @@ def is_bulk(directory: bytes) -> bool:
 
 
 def skim(tree: Tree, top: bytes, enter: Callable[[bytes, int], bool]) -> Iterator[bytes]:
-    """The paths below `top` that have a secret's name, and those of settings, nearest first.
+    """The paths below `top` that may be secrets, by their names or as settings, nearest first.
 
     `enter` sees each open directory first, and may decline it.
     """
-    pending, settings_left = deque([(top, 0)]), MOST_SETTINGS
+    pending, settings_left, suspects_left = deque([(top, 0)]), _MOST_READ, _MOST_READ
     while pending:
         directory, depth = pending.popleft()
         try:
@@ -49,7 +50,12 @@ def skim(tree: Tree, top: bytes, enter: Callable[[bytes, int], bool]) -> Iterato
         joined = os.fsencode("/".join([entry.name for entry in entries]))
         is_dotted = directory.find(b"/.") >= 0
         if may_name_a_secret(joined) or (is_dotted and _NAMES_BY_PLACE.search(directory)):
-            yield from filter(kind_by_name, (start + name for name in joined.split(b"/")))
+            for name in joined.split(b"/"):
+                if kind_by_name(start + name):
+                    yield start + name
+                elif suspects_left > 0 and may_name_a_secret(name):
+                    suspects_left -= 1
+                    yield start + name
         holds_settings = is_dotted and depth < _SETTINGS_DEPTH and b"/.git/" not in start
         if entries and settings_left > 0 and (holds_settings or not depth):
             names = sorted(joined.split(b"/"))[: _MOST_IN_ONE_DIRECTORY if depth else None]

@@ -130,9 +130,13 @@ def staged_home(bench):
         shutil.rmtree(bench.scratch / "state/shadowsh/sessions", ignore_errors=True)
 
     first = spawner("shadow", "run", "--quiet", "--also", home, "--", "true", **in_home)
-    times = take_turns({"first": first, "find": spawner("find", home, **in_home)}, 9, before=forget)
+    contenders = {"first": first, "find": spawner("find", home, **in_home)}
+    contenders["plain"] = spawner("shadow", "run", "--quiet", "--also", project, "true", **in_home)
+    times = take_turns(contenders, 9, before=forget)
     work = "first command with `--also ~`, and 500,000 files there"
     compare(work, times["first"], times["find"], "`find ~`", 2)
+    extra = [each - statistics.median(times["plain"]) for each in times["first"]]
+    compare("what home adds to that", extra, times["find"], "`find ~`")
     forget(None)
     first()
     other = {"HOME": str(home), "SHADOWSH_SESSION": "without"}

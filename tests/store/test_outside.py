@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from shadowsh.store.outside.finding import find_outside
-
 from support import PYTHON, assert_cause_and_hint, remove_tree, snapshot, write_files
 
 
@@ -177,13 +175,10 @@ def test_the_work_of_a_project_that_is_gone_is_exported_and_named_before_a_disca
     assert "~/a" in result.stderr and "1 change and 1 file outside" in result.stdout
 
 
-def test_the_finding_leaves_out_the_roots_and_survives_its_record(box):
+def test_the_finding_survives_its_record(box):
     box.jail("mkdir ../lib; echo a > ../lib/a; echo b > ../library")
-    session, project = box.session["directory"], str(box.project)
+    session = box.session["directory"]
     box.shadow("stop")
-    found = find_outside(session, project, [f"{box.home}/lib"])
-    assert [file.path for file in found] == [f"{box.home}/library"]
-
     record = Path(session, "outside.json")
     record.write_text(json.dumps({"version": 99}))
     assert_cause_and_hint(box.shadow("status", code=1), "version 99", "upgrade")

@@ -13,6 +13,11 @@ SECRETS = {
     ".cache/tool/answer": TOKEN,
     ".bashrc": f"export GH_TOKEN={TOKEN}\nalias ll=ls\n",
     ".config/tool/profile/settings.json": f'{{"token": "{TOKEN}"}}',
+    ".profile": ". ~/dotfiles/deep/down/work.sh\n. ~/dotfiles/tokens.sh\n",
+    "dotfiles/deep/down/work.sh": f"export STRIPE_KEY={TOKEN}\n",
+    "dotfiles/tokens.sh": f"A={TOKEN[4:]} # {TOKEN}\n",
+    ".gitconfig": f"[http]\nextraHeader = Authorization: Bearer {TOKEN}\n",
+    ".nvm/versions/node/v20/etc/npmrc": f"//example.test/:_authToken={TOKEN}\n",
     "project/.env": f"A={TOKEN}",
     "src/a/b/c/d/other/.env": f"A={TOKEN}",
     "src/other/.git/config": f'[remote "o"]\nurl = https://me:{TOKEN}@example.test/x\n',
@@ -34,9 +39,9 @@ def test_no_secret_shows(box, when):
         in_home(box)
         box.host("shadow stop" if "stopped" in when else "true")
     write_files(box.home, SECRETS | {"notes": "plain words"})
-    assert box.host("find ~/ -type f -exec cat {} +").stdout.count(TOKEN) >= len(SECRETS)
+    assert box.host("find ~/ -type f -exec cat {} +").stdout.count(TOKEN) >= len(SECRETS) - 1
     seen = everything_readable(box)
-    assert TOKEN not in seen and "plain words" in seen and "alias ll" in seen
+    assert TOKEN[4:] not in seen and "plain words" in seen and "alias ll" in seen
     box.jail("test ! -e ~/.local/state/shadowsh")
     assert box.kinds() == {}
 

@@ -5,16 +5,27 @@ import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from shadowsh import places
 from shadowsh.linux.survey import Remembered, Survey
-from shadowsh.linux.tree import GRAFT, ROOT, Tree, ancestors, closing, is_under, top_of
+from shadowsh.linux.tree import (
+    GRAFT,
+    ROOT,
+    Tree,
+    ancestors,
+    closing,
+    has_graft_name,
+    is_under,
+    top_of,
+)
 from shadowsh.secrets.contents import LARGEST_EXAMINED, kind_by_content
 from shadowsh.secrets.credentials import Credentials
 from shadowsh.secrets.filenames import Kind, is_template, kind_by_name, original_names
 from shadowsh.store.roots import Roots
 from shadowsh.view.gitplaces import is_in_usual_git_directory
+from shadowsh.view.masking.homesettings import settings_in_home
 
 Fingerprint = tuple[int, int, int]  # what a link or a rename keeps
 
@@ -67,7 +78,12 @@ class SecretFiles:
         self._links: set[bytes] = set()  # symlinks that have a secret's name
         self._aliases: dict[bytes, list[bytes]] = {}  # the links that lead to each path
         self._credentials = _InProject()
+        self._in_home: dict[bytes, Kind] = {}
+        self._look_afresh()
+
+    def _look_afresh(self) -> None:
         self._current_credentials = Remembered(self._find_credentials)
+        self._current_in_home = Remembered(partial(settings_in_home, roots=self._roots))
 
     def add_patterns(self, patterns: tuple[str, ...]) -> None:
         """Mask further files. The patterns are as in a .gitignore, but ignore case."""
@@ -98,7 +114,7 @@ class SecretFiles:
 
     def note_new_root(self) -> None:
         """Look for the person's credentials in it, before its paths are given to `update`."""
-        self._current_credentials = Remembered(self._find_credentials)
+        self._look_afresh()
         self.have_credentials_moved()
 
     def have_credentials_moved(self) -> bool:
@@ -121,7 +137,7 @@ class SecretFiles:
         return any(is_listed(self._roots.spelled(path).lower()) for is_listed in self._listings)
 
     def _kind_by_own_path(self, path: bytes) -> Kind | None:
-        kind = kind_by_name(path)
+        kind = kind_by_name(path) or self._in_home.get(path)
         if kind in (Kind.GIT, Kind.DOTENV) or not self.is_asked_for(path):
             return kind
         return Kind.LISTED if self._is_listed(path) else Kind.WHOLE
@@ -149,6 +165,9 @@ class SecretFiles:
         The content of those in `skipped` is not looked at. `is_all` says that `changed` is the
         whole project.
         """
+        if is_all or any(map(has_graft_name, changed)):
+            before, self._in_home = self._in_home, self._current_in_home()
+            changed = [*changed, *(path for path, _ in before.items() ^ self._in_home.items())]
         by_path = set(filter(self.kind_by_path, changed))
         affected = self._follow_links(changed, by_path)
         named = sorted(by_path | affected)
