@@ -220,6 +220,13 @@ class Sandbox:
     def host(self, script, **options):
         return self.execute("bash", "-c", script, **options)
 
+    def at_mnt(self, script, *, mounts="true"):
+        """Run a script on the host with this sandbox at /mnt, so that home is /mnt/home."""
+        enter = f"""mount --bind {self.root} /mnt; {mounts}; cd /mnt/home/project
+            HOME=/mnt/home exec setpriv --ambient-caps=-all --inh-caps=-all bash -ec "$0" """
+        whole = f"trap 'shadow stop >&2' EXIT\n{script}"
+        return self.execute("unshare", "-cm", "--keep-caps", "bash", "-ec", enter, whole)
+
     @contextmanager
     def started(self, *argv, **options):
         with subprocess.Popen([*self.prefix, *argv], **self._options(options)) as process:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 from shadowsh.config.schema import Config
-from shadowsh.errors import ShadowError, explain
+from shadowsh.errors import ShadowError
 from shadowsh.git.transports import with_staged_pushes
 from shadowsh.jail import layers
 from shadowsh.jail.addedviews import View
@@ -19,12 +19,10 @@ from shadowsh.jail.overlays import CacheOverlays
 from shadowsh.jail.root import JailRoot
 from shadowsh.linux.seccomp import Notification
 from shadowsh.net.outbound import Outbound
-from shadowsh.places import is_within, within_any
 from shadowsh.policy.discovery import discover
 from shadowsh.policy.environment import EnvironmentFilter, as_mapping
 from shadowsh.policy.facts import Facts
-from shadowsh.policy.hidden import exposed_paths, hidden_in_project, present
-from shadowsh.policy.provenance import applied_link
+from shadowsh.policy.hidden import exposed_paths
 from shadowsh.store.location import Location
 from shadowsh.store.roots import LINKED_SUFFIX
 from shadowsh.supervisor.addedmounts import AddedMounts
@@ -35,8 +33,10 @@ from shadowsh.supervisor.dispatcher import Dispatcher, Later
 from shadowsh.supervisor.layout import Layout
 from shadowsh.supervisor.livemounts import LiveMounts
 from shadowsh.supervisor.livesettings import LiveSettings, RunSettings, most_processes
+from shadowsh.supervisor.ports import ConfiguredPorts, publish
+from shadowsh.supervisor.runexpose import RunExposure
 from shadowsh.supervisor.workspace import Workspace
-from shadowsh.text.quoting import name_some, quote
+from shadowsh.text.quoting import name_some
 
 _PAUSE_SECONDS = 1.0  # a person needs longer than this to install something
 
@@ -48,14 +48,6 @@ def _storage(location: Location) -> Storage:
         os.makedirs(path, 0o700, exist_ok=True)
     view, home, tmp, var_tmp, shells, exchange, memory = paths
     return Storage(view, home, tmp, var_tmp, shells, exchange, memory, view + LINKED_SUFFIX)
-
-
-def _publish(cell: Cell, port: int) -> None:
-    try:
-        cell.gateway.publish(port)
-    except OSError as error:
-        message = explain(f"publish port {port}", error).message
-        raise ShadowError(message, "stop what uses it on the host, or take another") from None
 
 
 class Cells:
@@ -81,11 +73,10 @@ class Cells:
         self._sealed_users = 0
         self._others: set[Cell] = set()
         self._added = AddedMounts(workspace.staging)
+        self._linked_also: tuple[str, ...] = ()
         self._retired: set[Cell] = set()  # once sealed; their jobs run on
         self._last_used = 0.0
-        self._ports_lock = threading.Lock()  # unlike `_lock`, it may be taken with the turn
-        self.unpublishable: dict[int, str] = {}  # why each configured port failed its last try
-        self._told_ports: set[int] = set()
+        self.ports = ConfiguredPorts()
         self._is_closed = False
         self.pointer_hints = PointerHints()
         self.filter_for = lru_cache(maxsize=8)(self._new_filter)
@@ -140,7 +131,11 @@ class Cells:
     def prepare(self, environment: bytes, config: Config) -> bytes:
         """A caller's environment as its command gets it, with the places that it names made."""
         with self._lock:
-            self.root(environment).prepare(environment)
+            (root := self.root(environment)).prepare(environment)
+            if config.also != self._linked_also:
+                self._linked_also = config.also
+                for path in exposed_paths(self._location.project, config.also):
+                    root.mount_points.mirror_links(path)
         return self.filtered(environment, config)
 
     def filtered(self, environment: bytes, config: Config) -> bytes:
@@ -200,9 +195,7 @@ class Cells:
         self._retired.add(sealed)
         self._sealed = None
         if is_idle := not sealed.has_jobs():
-            with self._ports_lock:
-                for port in self._live.config.publish:
-                    sealed.gateway.unpublish(port)
+            self.ports.close([sealed], set(self._live.config.publish))
         return is_idle
 
     def watch_renames(self, cell: Cell, watch: Callable[[Notification], Later | None]) -> None:
@@ -251,29 +244,10 @@ class Cells:
             self._follow_toolchains()
             return self._sealed
 
-    def _publish_configured(self, cell: Cell, notify: Callable[[str], None]) -> None:
-        """Another session may have the port, which must not stop commands. Each is told once."""
-        for port in self._live.config.publish:
-            if (failure := self._try_publish(cell, port)) and port not in self._told_ports:
-                self._told_ports.add(port)
-                notify(failure)
-
-    def _try_publish(self, cell: Cell, port: int) -> str | None:
-        """Publish a configured port. Returns why that failed, if it did."""
-        with self._ports_lock:
-            try:
-                _publish(cell, port)
-            except ShadowError as error:
-                self.unpublishable[port] = error.message
-                return error.message
-            self.unpublishable.pop(port, None)
-        return None
-
     def publish_added(self, ports: set[int]) -> None:
         """Publish ports for the jobs that are running. The next command reports a failure."""
         if (sealed := self._sealed) and not self._is_closed:
-            for port in ports:
-                self._try_publish(sealed, port)
+            self.ports.open(sealed, ports)
 
     def _follow_toolchains(self) -> None:
         if time.monotonic() - self._last_used > _PAUSE_SECONDS:
@@ -293,7 +267,7 @@ class Cells:
             )
             self._others.add(cell)
         try:
-            self._expose(root, cell, run)
+            RunExposure(self._workspace, run).show(root, cell, self.mounts, self._live.config)
             yield cell
         finally:
             cell.end_processes(gently=True)
@@ -311,7 +285,7 @@ class Cells:
         if not run.needs_own_cell:
             with ExitStack() as lease:
                 if sealed := self._lease_sealed(access, lease):
-                    self._publish_configured(sealed, notify)
+                    self.ports.open(sealed, self._live.config.publish, notify)
                     yield sealed
                     return
             notify(
@@ -321,67 +295,19 @@ class Cells:
         outbound = Outbound(self._live.rules(run.options), as_mapping(environment))
         with self.own(self.root(), run, outbound) as cell:
             for port in run.options.get("publish", ()):
-                _publish(cell, port)
-            if unseen := self._staged_but_exposed(cell, run):
+                publish(cell, port)
+            if unseen := RunExposure(self._workspace, run).covered_changes(cell):
                 notify(
                     f"--expose shows the real {name_some(unseen)}, so this command does not see "
                     "what is staged there; to use that, apply it first"
                 )
             yield cell
 
-    def _staged_but_exposed(self, cell: Cell, run: RunSettings) -> list[bytes]:
-        """The masked files whose staged changes `_expose` has covered with the real file."""
-        project = self._location.project
-        exposed = [*map(os.path.realpath, exposed_paths(project, run.options.get("expose", ())))]
-        if not exposed:
-            return []
-        with self._workspace.turn() as staging:
-            staged = staging.ledger.changed.intersection(staging.masked_project.masks)
-            names = sorted(map(staging.roots.spelled, staged))
-        paths = {name: os.path.normpath(f"{project}/{name}") for name in names}
-        return [
-            os.fsencode(name)
-            for name, path in paths.items()
-            if within_any(path, exposed) and cell.status(os.fsencode(path))
-        ]
-
-    def _expose(self, root: JailRoot, cell: Cell, run: RunSettings) -> None:
-        project = self._location.project
-        paths = exposed_paths(project, run.options.get("expose", ()))
-        for path in paths:
-            if not os.path.exists(path):
-                raise ShadowError(f"cannot expose {quote(path)}: there is no such path", "check it")
-            if link := applied_link(path, project):
-                raise ShadowError(
-                    f"cannot expose {quote(path)}: the jail made the link {quote(link)}",
-                    f"if you mean where it leads: --expose {quote(os.path.realpath(path))}",
-                )
-        if not paths:
-            return
-        self.mounts.show_to_run(cell, paths)
-        real = [*map(os.path.realpath, paths)]
-        covered = present(hidden_in_project(project, self._live.config))
-        with self._workspace.turn() as staging:
-            staging.sync()
-            masked = [
-                f"{project}/{staging.roots.spelled(path)}" for path in staging.masked_project.masks
-            ]
-        for path in map(os.path.normpath, masked):
-            if any(is_within(path, each) for each in real) and cell.status(os.fsencode(path)):
-                root.show_as_on_host(cell, path)
-        for path in real:
-            if any(is_within(path, each) for each in covered):
-                root.show_as_on_host(cell, path)
-
     def close_disallowed(self, unpublished: set[int]) -> None:
         """End the connections that the settings no longer allow, in and out."""
         for cell in self.all():
             cell.outbound.cut_disallowed()
-        for sealed in filter(None, (self._sealed, *self._retired.copy())):
-            with self._ports_lock:
-                for port in unpublished:
-                    sealed.gateway.unpublish(port)
-        self._told_ports -= unpublished
+        self.ports.close(filter(None, (self._sealed, *self._retired.copy())), unpublished)
 
     def all(self) -> list[Cell]:
         return [

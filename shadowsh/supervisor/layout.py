@@ -69,10 +69,7 @@ def choose_layout(
 def has_own_commit(staging: Staging) -> bool:
     """Whether the view has left the person's commit, which a new view would forget."""
     records = (repository.record for repository in staging.repositories.followed.values())
-    return any(
-        record.start or any(anchor.is_parted for anchor in record.anchors.values())
-        for record in records
-    )
+    return any(record.start or record.is_parted for record in records)
 
 
 def can_switch(staging: Staging) -> bool:

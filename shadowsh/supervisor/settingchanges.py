@@ -92,7 +92,7 @@ class SettingChanges:
     def failed(self) -> list[tuple[str, str | int]]:
         """The key and value of each entry that could not be put in force."""
         exposed = (("expose", entry) for entry in self._cells.mounts.failures())
-        return [*exposed, *(("publish", port) for port in self._cells.unpublishable.copy())]
+        return [*exposed, *(("publish", port) for port in self._cells.ports.failures.copy())]
 
     def notes(self) -> Iterator[str]:
         """Each setting that does not do what it says, and why."""
@@ -119,5 +119,5 @@ class SettingChanges:
         if keys:
             yield f"the change of {', '.join(keys)} counts only in a new shell"
         for port in sorted(set(now.publish) - set(at_its_start.publish)):
-            if failure := self._cells.unpublishable.get(port):
+            if failure := self._cells.ports.failures.get(port):
                 yield failure

@@ -73,9 +73,7 @@ class AbsorbedChanges:
     def _has_own_history(self) -> bool:
         """Whether the jail has commits or a base, which then decide what it keeps."""
         return any(
-            each.record.start
-            or any(anchor.is_parted for anchor in each.record.anchors.values())
-            or each.changed_paths(Part.REFS)
+            each.record.start or each.record.is_parted or each.changed_paths(Part.REFS)
             for each in self._repositories.followed.values()
         )
 

@@ -14,12 +14,14 @@ WORK = "rm -r d to-file to-dir; echo 5 > to-file; mkdir to-dir; ln -s x to-dir/i
 @pytest.mark.long
 @pytest.mark.parametrize("how", ["kill", "fail"])
 @pytest.mark.parametrize("verb", ["--all", "--rollback"])
-def test_the_project_is_wholly_before_or_wholly_after(box, how, verb):
+@pytest.mark.parametrize("root_count", [1, 2])
+def test_the_roots_are_wholly_before_or_wholly_after(box, how, verb, root_count):
     fuse = install_tripwire(box)
-    box.host(START)
-    unapplied = snapshot(box.project)
-    box.jail(WORK)
-    applied, staged = box.view(), box.changes()
+    roots = [box.project, *([box.add_root_elsewhere()] if root_count == 2 else [])]
+    box.host(f"echo 1 > edited; cd {roots[-1]}; {START}")
+    unapplied = [*map(snapshot, roots)]
+    box.jail(f"echo 2 > edited; cd {roots[-1]}; {WORK}")
+    applied, staged = [*map(box.view, roots)], box.changes()
     start, way_back = (unapplied, "--rollback") if verb == "--all" else (applied, "--all")
     if verb == "--rollback":
         box.apply()
@@ -31,34 +33,6 @@ def test_the_project_is_wholly_before_or_wholly_after(box, how, verb):
             break
         assert result.returncode == 1
         assert_cause_and_hint(result)
-        changes = box.changes()
-        assert (snapshot(box.project), changes) in [(unapplied, staged), (applied, {})]
-        if snapshot(box.project) != start:
-            box.apply(way_back)
-    assert step > 15
-    assert result.returncode == 0
-    assert box.view() == applied
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("how", ["kill", "fail"])
-@pytest.mark.parametrize("verb", ["--all", "--rollback"])
-def test_two_roots_are_wholly_before_or_wholly_after_together(box, how, verb):
-    fuse = install_tripwire(box)
-    roots = box.project, box.add_root_elsewhere()
-    box.host(f"echo 1 > edited; cd {roots[1]}; {START}")
-    unapplied = [*map(snapshot, roots)]
-    box.jail(f"echo 2 > edited; cd {roots[1]}; {WORK}")
-    applied, staged = [*map(box.view, roots)], box.changes()
-    start, way_back = (unapplied, "--rollback") if verb == "--all" else (applied, "--all")
-    if verb == "--rollback":
-        box.apply()
-
-    for step in itertools.count():
-        fuse.write_text(f"{how} {step}")
-        result = box.apply(verb, code=None)
-        if fuse.exists():
-            break
         changes = box.changes()
         assert ([*map(snapshot, roots)], changes) in [(unapplied, staged), (applied, {})]
         if [*map(snapshot, roots)] != start:

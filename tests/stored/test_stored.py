@@ -130,6 +130,26 @@ def test_a_session_opens_with_its_commits_and_pushes(box, monkeypatch, stored):
     assert (subjects(box.host), dirt(box.host)) == (["staged", "applied", "first"], [])
 
 
+@each("*/roots.tgz")
+def test_a_session_opens_with_its_added_roots_and_its_work_outside(box, stored):
+    box.execute("tar", "--xattrs", "-xf", stored, cwd=box.root)
+    (manifest,) = box.state.glob("sessions/*/default/session.json")
+    fields = json.loads(manifest.read_text())
+    del fields["identity"]  # of the directory, which was just made anew
+    manifest.write_text(json.dumps(fields))
+    result = box.at_mnt(
+        """shadow status --json
+        shadow run --agent claude -- sh -c :
+        shadow apply --rollback >&2; cat ../lib/applied
+        shadow apply --all --yes --include-sensitive >&2; cat ../lib/{applied,edited} ../notes"""
+    )
+    first, *lines = result.stdout.splitlines()
+    now, then = json.loads(first), json.loads((box.root / "status.json").read_text())
+    assert (now["changes"], now["outside"]) == (then["changes"], then["outside"])
+    assert [file["path"] for file in now["outside"]] == ["/mnt/home/.npmrc"]
+    assert lines == ["1", *["1", "2"] * 3]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("how", ["kill", "fail"])
 @each("v1/*.tar.gz")

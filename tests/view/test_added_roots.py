@@ -244,15 +244,13 @@ def test_a_root_on_another_file_system_and_outside_home(box):
 def test_jobs_go_on_wherever_a_root_is_added(box, directory, shares_jobs):
     """Below /var/tmp a jail may write anyway, so this one gets a home elsewhere."""
     write_files(box.root, {"lib/old": "", "home/old": ""})
-    script = f"""mount --bind {box.root} /mnt; mount --bind /mnt/lib /srv; cd /mnt/home/project
-        HOME=/mnt/home exec setpriv --ambient-caps=-all --inh-caps=-all bash -ec '
-        trap "shadow stop" EXIT
+    script = f"""
         shadowsh -c "mkfifo /tmp/go; (cat /tmp/go; touch job) >/dev/null 2>&1 &"
         shadowsh -c "until pgrep -x cat > /dev/null; do sleep .01; done"
         shadow run -q --also {directory} -- sh -c "touch {directory}/new; pgrep -cx cat || :"
         shadowsh -c ": > /tmp/go; until test -e job; do sleep .01; done"
-        shadow apply --all --yes; test -e {directory}/new'"""
-    result = box.execute("unshare", "-cm", "--keep-caps", "bash", "-ec", script)
+        shadow apply --all --yes; test -e {directory}/new"""
+    result = box.at_mnt(script, mounts="mount --bind /mnt/lib /srv")
     assert result.stdout[0] == "01"[shares_jobs] and (box.project / "job").exists()
     assert ("do not share" in result.stderr) != shares_jobs
 
@@ -290,3 +288,11 @@ subprocess.run(["cat", "../lib/bin/tool"])
     seen = box.shadow("run", "--", "claude", "--add-dir", "../lib", "/usr/share", env=path)
     assert seen.stdout == "echo mine\n" and "cannot stage /usr/share" in seen.stderr
     assert box.kinds() == {"../lib/new": "added", "../lib/bin/tool": "modified"}
+
+
+def test_it_is_found_by_the_persons_link_too(box):
+    write_files(box.root, {"disk/code/lib/file": "old\n"})
+    (box.home / "code").symlink_to(box.root / "disk/code")
+    also(box, "~/code/lib", "echo jail > ~/code/lib/file")
+    box.apply("~/code/lib/file")
+    assert (box.root / "disk/code/lib/file").read_text() == "jail\n"

@@ -157,10 +157,9 @@ def test_removing_a_directory_keeps_the_credential_in_it(box):
 
 
 def test_a_home_with_a_mount_in_it_is_refused_rather_than_copied(box):
-    script = """mkdir ~/disk; mount -t tmpfs none ~/disk
-        exec setpriv --ambient-caps=-all --inh-caps=-all sh -c '
-        shadow run --also ~ -- true; shadow stop'"""
-    refusal = box.execute("unshare", "-cm", "--keep-caps", "bash", "-ec", script).stderr
+    (box.home / "disk").mkdir()
+    mounts = "mount -t tmpfs none /mnt/home/disk"
+    refusal = box.at_mnt("! shadow run --also ~ -- true", mounts=mounts).stderr
     assert "disk is a mount point" in refusal and "each with --also" in refusal
 
 

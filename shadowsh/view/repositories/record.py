@@ -29,6 +29,10 @@ class Record(msgspec.Struct):
     start: bytes | None = None  # the commit of `--base`
     start_name: bytes = b""  # as the person named it
 
+    @property
+    def is_parted(self) -> bool:
+        return any(anchor.is_parted for anchor in self.anchors.values())
+
 
 def encode(records: dict[bytes, Record]) -> bytes:
     return msgspec.msgpack.encode((VERSION, records))

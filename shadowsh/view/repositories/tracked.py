@@ -151,8 +151,7 @@ class Repositories:
     def _drop_finished(self, directories: Iterable[bytes]) -> None:
         for directory in (self.followed.keys() & directories) - self.behind:
             repository = self.followed[directory]
-            is_parted = any(anchor.is_parted for anchor in repository.record.anchors.values())
-            if not (is_parted or repository.changed_paths(*INTERNAL)):
+            if not (repository.record.is_parted or repository.changed_paths(*INTERNAL)):
                 self.forget(directory)
 
     def forget(self, directory: bytes) -> None:
