@@ -14,6 +14,7 @@ from shadowsh.changes.risk import RiskAssessor
 from shadowsh.git.ignore import IgnoreRules
 from shadowsh.git.picture import take_picture
 from shadowsh.gitrepo.landed import GitStep
+from shadowsh.linux.tree import has_graft_name, top_of
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.shapes import Blocked, Change, CommandSummary, LogEntry
 from shadowsh.secrets.variables import redact_line
@@ -92,6 +93,8 @@ def _describe(staging: Staging, change: StagedChange, rules: IgnoreRules) -> Cha
         "type": entry.type,
         "flags": flags,
     }
+    if has_graft_name(path):
+        item["added_root"] = staging.roots.spelled(top_of(path))
     if change.sensitive:
         flags.append("sensitive")
         item["reason"] = change.sensitive

@@ -69,9 +69,9 @@ class MountPoints:
         homes = (m.target for m in table.mounts if os.fsdecode(m.source) == storage.home)
         self._home = next((self._backing[_relative(target)] for target in homes), None)
         self._overlays = {_relative(to): Tree(source) for to, source in table.overlays.items()}
-        self._added: dict[bytes, Tree] = {}  # the views of added roots, over all the rest
+        # The views of added roots, which lie over all the rest, each with a test for its holes.
+        self._added: dict[bytes, tuple[Tree, Callable[[str], bool]]] = {}
         self._trees: dict[str, Tree] = {}
-        self._is_hole: Callable[[str], bool] = lambda _path: False
         self._writable = set(map(_relative, table.writable))
         for path, content in table.files.items():
             self.put(path, content)
@@ -89,13 +89,15 @@ class MountPoints:
         """Note the views of added roots. What the jail needs in a hole of one is made in there."""
         for point in set(points.values()) - self._trees.keys():
             self._trees[point] = Tree(point)
-        self._added = {_relative(top): self._trees[point] for top, point in points.items()}
-        self._is_hole = is_hole
+        self._added = {_relative(top): (self._trees[at], is_hole) for top, at in points.items()}
+        for path, content in self._table.files.items():
+            if (place := self._in_hole(path)) and not place[0].status(place[1]):
+                place[0].write(place[1], content, 0o644)
 
     def _in_hole(self, path: str | bytes) -> Place | None:
         relative = _relative(path)
-        for top, tree in self._added.items():
-            if is_under(relative, top) and self._is_hole(os.fsdecode(path)):
+        for top, (tree, is_hole) in self._added.items():
+            if is_under(relative, top) and is_hole(os.fsdecode(path)):
                 return tree, relative[len(top) + 1 :]
         return None
 

@@ -69,7 +69,7 @@ def check_roots(staging: Staging, steps: list[Step], git: list[GitStep]) -> None
         if (root := staging.roots.holding(top)) is None:
             cause, hint = "is no longer staged", f"shadow run --also {quote(top)} -- true"
         elif not staging.is_in_place(root):
-            cause, hint = "was moved or removed", "put it back, or: shadow export DIR"
+            cause, hint = "was moved or replaced", "put it back; or shadow export DIR, and discard"
         else:
             continue
         raise ShadowError(f"{quote(top)} {cause}, so nothing was changed", hint, EXIT_HELD)

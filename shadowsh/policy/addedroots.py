@@ -52,7 +52,9 @@ def directories_for(named: str, staged: list[str]) -> list[str]:
     if not os.access(real, os.R_OK | os.W_OK | os.X_OK):
         raise refuse("you may not write there", f"to read it, use --expose {quote(real)}")
     linked = linked_git_directory(real)
-    return [linked, real] if linked and not why_no_root(linked) else [real]
+    if linked is None or why_no_root(linked) or is_within(linked, staged[0]):
+        return [real]
+    return [linked, real]
 
 
 def hidden_in_added(directory: str, others: Iterable[str]) -> set[str]:

@@ -50,6 +50,7 @@ Change = TypedDict(
         "type": FileType,
         "flags": list[str],
         "from": NotRequired[str],
+        "added_root": NotRequired[str],
         "reason": NotRequired[str],
         "caution": NotRequired[str],
         "placeholder": NotRequired[bool],

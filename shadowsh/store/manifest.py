@@ -29,8 +29,14 @@ def read_manifest(path: str) -> dict[str, Any]:
         texts += [manifest.get(key) or "" for key in ("linked", "identity", "moved_from")]
         texts += manifest.get("commits", []) + manifest.get("marks", []) + manifest.get("also", [])
         for root in manifest.get("roots", []):
-            texts.append(root["directory"])
-            is_known = len(root) == 3 and root["backend"] in ("overlay", "copy")
+            traits = root["traits"]
+            texts += [
+                root["directory"],
+                traits["identity"] or "",
+                *traits["commits"],
+                *traits["marks"],
+            ]
+            is_known = len(root) == 4 and root["backend"] in ("overlay", "copy")
             if not (is_known and root["number"] > 1 and root["directory"][:1] == "/"):
                 raise TypeError
         if not isinstance(manifest.get("staged", 0) + manifest.get("last_entry", 0), int | float):

@@ -10,8 +10,10 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from shadowsh import places
+from shadowsh.linux.identity import lasting_identity
 from shadowsh.linux.tree import GRAFT, ROOT, as_named, graft_name, top_of
 from shadowsh.places import is_within
+from shadowsh.store.traits import resembles
 
 PROJECT, LINKED_GIT = 0, 1
 LINKED_SUFFIX = "-git"
@@ -29,6 +31,7 @@ class Root(NamedTuple):
     name: bytes  # how its paths start in memory, and in the history
     suffix: str  # of its directories in the session, such as upper-git
     backend: str
+    traits: Mapping[str, Any] = {}  # by which an added one is recognised; see traits.py
 
     @property
     def is_added(self) -> bool:
@@ -39,14 +42,24 @@ class Root(NamedTuple):
         """Whether the host has it, and by no link, which could lead anywhere."""
         return os.path.isdir(self.directory) and os.path.realpath(self.directory) == self.directory
 
+    def is_recognised(self) -> bool:
+        """Whether what has its path is the same directory, or by the look of it a new clone."""
+        if not self.traits or self.traits["identity"] == lasting_identity(self.directory):
+            return True
+        return resembles(dict(self.traits), self.directory)
+
 
 def holds_home(directory: str) -> bool:
     return any(is_within(home, directory) for home in _homes())
 
 
-def added_root(number: int, directory: str, backend: str) -> Root:
+def added_root(
+    number: int, directory: str, backend: str, traits: Mapping[str, Any] | None = None
+) -> Root:
     name, is_home = graft_name(directory), holds_home(directory)
-    return Root(number, "home" if is_home else "also", directory, name, f"-{number}", backend)
+    return Root(
+        number, "home" if is_home else "also", directory, name, f"-{number}", backend, traits or {}
+    )
 
 
 def added_in(manifest: Mapping[str, Any]) -> list[Root]:

@@ -76,8 +76,8 @@ class AddedMounts:
         root = shown.root
         self.prepare(root, is_agents=shown.is_agents)
         wanted, is_whole = root.added.points, True
-        for top in sorted(shown.points.keys() - wanted.keys(), reverse=True):
-            if not within_any(top, wanted):  # otherwise a job may go on using it, under the other
+        for top in reversed(list(shown.points)):  # a later one may cover an earlier one
+            if not within_any(top, wanted):
                 _unmount(cell, shown, top)
         for top, point in wanted.items():
             if shown.points.get(top) == point:
@@ -87,6 +87,7 @@ class AddedMounts:
                 continue
             with closing(os.open(point, os.O_PATH)) as source:
                 shown.handles.append((top, cell.hold(source, os.fsencode(top), Access.WRITE)))
+            shown.points.pop(top, None)
             shown.points[top] = point
         return is_whole
 

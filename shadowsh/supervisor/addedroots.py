@@ -16,6 +16,7 @@ from shadowsh.store.location import Location
 from shadowsh.store.manifest import read_manifest, replace_manifest
 from shadowsh.store.outside.keeping import set_hidden_work_aside
 from shadowsh.store.roots import LINKED_GIT, Root, added_root
+from shadowsh.store.traits import traits_of
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.livesettings import LiveSettings
@@ -24,6 +25,8 @@ from shadowsh.text.quoting import counted, quote
 from shadowsh.view.backends.choose import why_no_overlay
 from shadowsh.view.hidden import settle_holes
 from shadowsh.view.staging import Staging
+
+MOST_ROOTS = 32
 
 _OWN_DIRECTORIES = ("upper", "work")
 
@@ -90,7 +93,7 @@ class AddedRoots:
         return exists
 
     def forget(self, directory: str) -> None:
-        """Undo an `--also` from the next command on. The caller holds the turn."""
+        """Undo an `--also`, at the next `take_up`. The caller holds the turn."""
         if directory not in self._lasting:
             hint = "shadow roots; one that the settings name must be taken out of them"
             raise ShadowError(f"{quote(directory)} was not added with --also", hint)
@@ -108,11 +111,13 @@ class AddedRoots:
         for root in self._roots.added:
             if not within_any(root.directory, named):
                 continue
-            if root.is_present:
+            if root.name not in self._workspace.staging.gone:
                 views[root.directory] = View(f"{session}/view{root.suffix}")
             else:
                 gone = quote(root.directory)
-                notify(f"{gone} is gone; to stop staging it: shadow roots --remove {gone}")
+                notify(
+                    f"{gone} is gone or replaced; to stop staging it: shadow roots --remove {gone}"
+                )
         for directory in named:  # an agent has these parts of home, though not the whole
             home = self._holder(directory)
             if home and home.kind == "home" and directory not in views and home.directory in views:
@@ -138,7 +143,9 @@ class AddedRoots:
 
     def _add(self, directory: str, named: set[str]) -> None:
         holder = self._holder(directory)
-        if not os.path.isdir(directory) or (holder and holder.directory == directory):
+        if not os.path.isdir(directory) or any(
+            root.directory == directory for root in self._roots.all
+        ):
             return
         if holder and (not holder.is_added or within_any(holder.directory, named)):
             return
@@ -166,8 +173,11 @@ class AddedRoots:
                 raise
 
     def _new_root(self, directory: str, hidden: set[str], staging: Staging) -> Root:
+        if len(self._roots.added) >= MOST_ROOTS:
+            hint = "name a directory around them; or: shadow roots --remove DIR; shadow stop"
+            raise ShadowError(f"a session can have at most {MOST_ROOTS} added roots", hint)
         number = max(LINKED_GIT, *(root.number for root in self._roots.all)) + 1
-        root = added_root(number, directory, "overlay")
+        root = added_root(number, directory, "overlay", traits_of(directory))
         is_home = root.kind == "home"
         if not is_home and self._workspace.is_copy_chosen:
             return root._replace(backend="copy")
@@ -186,7 +196,12 @@ class AddedRoots:
 
     def stored(self, roots: list[Root]) -> dict[str, Any]:
         """What the manifest keeps."""
-        rows = [{key: getattr(r, key) for key in ("number", "directory", "backend")} for r in roots]
+        staging = self._workspace.staging
+        rows = []
+        for root in roots:
+            is_there = root in self._roots.all and staging.is_in_place(root)
+            row = {key: getattr(root, key) for key in ("number", "directory", "backend")}
+            rows.append(row | {"traits": traits_of(root.directory) if is_there else root.traits})
         return {"roots": rows, "also": sorted(self._lasting)} if roots else {}
 
     def needless(self) -> list[Root]:

@@ -12,9 +12,10 @@ from msgspec import Struct
 from shadowsh.changes.commandlog import CommandRecord
 from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
+from shadowsh.logs import log
 from shadowsh.operations.recover import tell_what_was_changed
 from shadowsh.operations.snapshot import Snapshot
-from shadowsh.protocol.verbs import Caller, Paths, Request
+from shadowsh.protocol.verbs import Caller, Paths, Request, Roots
 from shadowsh.protocol.wire import Kind
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.services import Services
@@ -92,10 +93,14 @@ def answer(conversation: Conversation, request: Request[Any], caller: Caller) ->
     doing = handle.__name__.replace("_", " ")
     if caller not in request.callers:
         raise ShadowError(f"cannot {doing} inside the jail", "do it in a terminal outside the jail")
-    with explained(doing), conversation.services.workspace.turn():
+    services = conversation.services
+    with explained(doing), services.workspace.turn():
         last_id = conversation.staging.history.last_id()
         try:
             with explained(doing):
-                return handle(conversation, request)
+                reply = handle(conversation, request)
         except ShadowError as failure:
             raise tell_what_was_changed(conversation.staging, failure, last_id) from None
+    if isinstance(request, Roots) and services.cells.has_started:
+        services.added_roots.take_up((), log.warning)  # at once, for the shells that are open
+    return reply

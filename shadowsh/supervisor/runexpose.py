@@ -7,9 +7,10 @@ from shadowsh.config.schema import Config
 from shadowsh.errors import ShadowError
 from shadowsh.jail.cell import Cell
 from shadowsh.jail.root import JailRoot
-from shadowsh.places import within_any
+from shadowsh.places import is_within, within_any
 from shadowsh.policy.hidden import exposed_paths, hidden_in_project, present
-from shadowsh.policy.provenance import applied_link
+from shadowsh.policy.hostpaths import links_along
+from shadowsh.policy.provenance import Provenance, applied_link
 from shadowsh.supervisor.livemounts import LiveMounts
 from shadowsh.supervisor.livesettings import RunSettings
 from shadowsh.supervisor.workspace import Workspace
@@ -25,9 +26,14 @@ class RunExposure:
     def _check(self, path: str) -> None:
         if not os.path.exists(path):
             raise ShadowError(f"cannot expose {quote(path)}: there is no such path", "check it")
-        if link := applied_link(path, self._roots.project):
+        project = self._roots.project
+        link = applied_link(path, project)
+        links = (each for each in links_along(path) if is_within(each, project))
+        if not link and (first := next(links, None)) and not Provenance(project).allows(path):
+            link = first
+        if link:
             raise ShadowError(
-                f"cannot expose {quote(path)}: the jail made the link {quote(link)}",
+                f"cannot expose {quote(path)}: the jail or a clone made the link {quote(link)}",
                 f"if you mean where it leads: --expose {quote(os.path.realpath(path))}",
             )
 

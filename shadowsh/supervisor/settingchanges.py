@@ -7,6 +7,8 @@ from shadowsh.config.schema import Config
 from shadowsh.logs import log
 from shadowsh.policy.hidden import hidden_in_project
 from shadowsh.policy.maskpatterns import paths_beside
+from shadowsh.secrets.filenames import Kind
+from shadowsh.store.entry import is_file
 from shadowsh.supervisor.addedroots import AddedRoots
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.failures import explained
@@ -100,11 +102,27 @@ class SettingChanges:
             until = "the jail is idle: leave its shells and end its jobs, or run: shadow stop"
             yield f"the change of {', '.join(keys)} waits until {until}"
         yield from self._cells.mounts.failures().values()
+        if edited := self._edited_before_masked():
+            yield (
+                f"cannot hide {name_some(edited)}: the jail has its own edited copy from before; "
+                "discard that, or apply it with --force --include-sensitive"
+            )
         if tracked := sorted(self._workspace.staging.masked_project.unmaskable):
             yield (
                 f"cannot hide {name_some(tracked)}: git tracks it, so the jail can read it in the "
                 "repository; take it out of git and its history"
             )
+
+    def _edited_before_masked(self) -> list[bytes]:
+        """The masked files of which the jail has a version that it made from the real one."""
+        staging = self._workspace.staging
+        masks, rows = staging.masked_project.masks, staging.ledger.rows
+        return sorted(
+            path
+            for path in staging.ledger.changed.intersection(masks)
+            if masks[path].kind is not Kind.GIT and is_file(rows[path].staged)
+            if (base := rows[path].base) and base.stamp == masks[path].stamp
+        )
 
     def new_notes(self, *, is_for_a_person: bool) -> list[str]:
         """The notes not yet given. The person gets each once, and so does a calling program."""

@@ -6,6 +6,7 @@ import re
 from msgspec.structs import replace
 
 from shadowsh.protocol import verbs
+from shadowsh.protocol.shapes import Change
 from shadowsh.protocol.uses import say_uses
 from shadowsh.terminal import outside, summary
 from shadowsh.text.quoting import counted, name_some, quote
@@ -69,22 +70,24 @@ def discarded(reply: verbs.DiscardOutcome) -> str:
     return said
 
 
-def _ways_out(cause: str, *, has_file_conflicts: bool) -> str:
-    """The hint for a conflict in git."""
+def _ways_out(cause: str, *, has_file_conflicts: bool, can_branch: bool) -> str:
+    """The hint for a conflict in git. Only the project's repository can get a --branch."""
     if "is damaged" in cause:
         return "mend it in the jail, or keep only the files with: shadow discard .git"
     if "on no branch" in cause:
         return "land them with: shadow apply --branch NAME"
-    branch = "--branch NAME to land the jail's work beside yours"
+    ways = ["use --branch NAME to land the jail's work beside yours"] * can_branch
     if "middle of rebasing" in cause:
-        return f"finish or abort your rebase first; or use {branch}"
-    if "has diverged" in cause and has_file_conflicts:
+        ways.insert(0, "finish or abort your rebase first")
+    elif "has diverged" in cause and has_file_conflicts:
         settle = f"git rebase shadowsh/{cause.partition(' has diverged')[0]}"
-        return f"settle it in the jail with `{settle}`; or use {branch}; or add --force"
-    if "has diverged" in cause:
-        rebase = "--all --rebase to put the jail's commits on top of yours"
-        return f"use {rebase}; or use {branch}; or add --force, which keeps yours on a new branch"
-    return f"use {branch}; or add --force to let the jail's side win"
+        ways = [f"settle it in the jail with `{settle}`", *ways, "add --force"]
+    elif "has diverged" in cause:
+        rebase = "use --all --rebase to put the jail's commits on top of yours"
+        ways = [rebase, *ways, "add --force, which keeps yours on a new branch"]
+    else:
+        ways.append("add --force to let the jail's side win")
+    return "; or ".join(ways)
 
 
 def held_back(reply: verbs.ApplyOutcome) -> tuple[str, str] | None:
@@ -105,13 +108,21 @@ def held_back(reply: verbs.ApplyOutcome) -> tuple[str, str] | None:
     return cause, hint
 
 
+def _with_repository(change: Change) -> str:
+    """A conflict in git. One in an added root's repository names that."""
+    where = f"in {quote(change['repository'])}, " if change.get("added_root") else ""
+    return where + change["conflict"]
+
+
 def _held_back(reply: verbs.ApplyOutcome) -> tuple[str, str] | None:
     if told := [change for change in reply.conflicts if "conflict" in change]:
         others = [os.fsencode(c["path"]) for c in reply.conflicts if "conflict" not in c]
-        causes = [change["conflict"] for change in told[:_MOST_NAMED]]
+        causes = [_with_repository(change) for change in told[:_MOST_NAMED]]
         causes += [f"{name_some(others, _MOST_NAMED)} changed on both sides"] * bool(others)
         return f"cannot apply: {'; '.join(causes)}", _ways_out(
-            causes[0], has_file_conflicts=bool(others)
+            told[0]["conflict"],
+            has_file_conflicts=bool(others),
+            can_branch=causes[0] == told[0]["conflict"],
         )
     if reply.conflicts:
         names = name_some([os.fsencode(c["path"]) for c in reply.conflicts], _MOST_NAMED)

@@ -85,7 +85,8 @@ class AbsorbedChanges:
         above = all_above(events.paths)  # what is put in a deleted directory brings that back
 
         def concerned(paths: Iterable[bytes]) -> list[bytes]:
-            return [path for path in paths if is_all or path in above or events.concern(path)]
+            there = (path for path in paths if path not in self._layers.recorder.hidden)
+            return [path for path in there if is_all or path in above or events.concern(path)]
 
         staged = (
             ledger.changed if is_all or events.trees else ledger.changed & (events.paths | above)

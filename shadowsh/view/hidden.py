@@ -47,6 +47,10 @@ class HiddenPaths:
         self._starts = tuple(path + b"/" for path in self._paths)
         self._holes[root.name] = inner if root.is_added else []
 
+    def add_whole(self, top: bytes) -> None:
+        self._paths, self._starts = self._paths | {top}, (*self._starts, top + b"/")
+        self._holes[top] = []
+
     def holes_in(self, top: bytes) -> list[bytes]:
         """What a root's view must leave out, relative to the root."""
         return self._holes.get(top, [])

@@ -38,7 +38,7 @@ class Recorder:
         recent_edits: RecentEdits,
     ) -> None:
         self.recent_edits = recent_edits
-        self._backend, self._hidden = backend, hidden
+        self._backend, self.hidden = backend, hidden
         self._ledger, self._contents = store.ledger, store.contents
         self._transaction = store.transaction
         self._host, self._upper = host, Files(backend.upper)
@@ -100,7 +100,7 @@ class Recorder:
             then = (row := rows.get(path)) and row.staged
             if then and then.is_stamped(now) and stat.S_ISREG(then.mode):
                 unchanged.append(path)
-            elif path not in self._hidden:
+            elif path not in self.hidden:
                 paths.add(path)
         return paths | (rows.keys() - unchanged)
 
@@ -171,7 +171,7 @@ class Recorder:
             batch.newly_covering.add(path)
             if is_directory(host) and not is_hidden:
                 below = self._host.tree.descendants(path)
-                batch.hidden.update(each for each in below if each not in self._hidden)
+                batch.hidden.update(each for each in below if each not in self.hidden)
         shown, was_changed = row.staged, row.changed
         # A clean copy that has not been read is known better by the file that it is a copy of.
         earlier = shown if was_changed or (shown and shown.content) else row.base

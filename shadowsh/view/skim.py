@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from shadowsh.linux.tree import Tree
 from shadowsh.secrets.filenames import kind_by_name, may_name_a_secret
@@ -28,10 +28,13 @@ def is_bulk(directory: bytes) -> bool:
     return directory.endswith(_BULK)
 
 
-def skim(tree: Tree, top: bytes, enter: Callable[[bytes, int], bool]) -> Iterator[bytes]:
+def skim(
+    tree: Tree, top: bytes, enter: Callable[[bytes, int], bool], words: Collection[bytes]
+) -> Iterator[bytes]:
     """The paths below `top` that may be secrets, by their names or as settings, nearest first.
 
-    `enter` sees each open directory first, and may decline it.
+    `enter` sees each open directory first, and may decline it. Any path that has one of the `words`
+    in it, in lower case, is given too.
     """
     pending, settings_left, suspects_left = deque([(top, 0)]), _MOST_READ, _MOST_READ
     while pending:
@@ -56,6 +59,9 @@ def skim(tree: Tree, top: bytes, enter: Callable[[bytes, int], bool]) -> Iterato
                 elif suspects_left > 0 and may_name_a_secret(name):
                     suspects_left -= 1
                     yield start + name
+        if entries and words and any(map((start + joined).lower().__contains__, words)):
+            paths = (start + name for name in joined.split(b"/"))
+            yield from (path for path in paths if any(map(path.lower().__contains__, words)))
         holds_settings = is_dotted and depth < _SETTINGS_DEPTH and b"/.git/" not in start
         if entries and settings_left > 0 and (holds_settings or not depth):
             names = sorted(joined.split(b"/"))[: _MOST_IN_ONE_DIRECTORY if depth else None]

@@ -37,6 +37,10 @@ from shadowsh.view.write import TEMPORARY_PREFIX
 _RESCAN_MARGIN = 2_000_000_000  # some file systems keep times to the second
 
 
+def _inode(root: Root) -> int | None:
+    return os.stat(root.directory).st_ino if root.is_present else None
+
+
 class Staging:
     """The four trees of a session, and its store. Not thread-safe.
 
@@ -59,7 +63,11 @@ class Staging:
         self.store = store = SessionStore(location, roots)
         self.ledger, self.history, self.contents = store.ledger, store.history, store.contents
         self.transaction = store.transaction
-        self.backend = Backend(roots, location.directory, self.hidden)
+        # Each added root that the host lacks, with the inode that has its path instead, if any.
+        self.gone = {root.name: _inode(root) for root in roots.added if self._is_gone(root)}
+        for top in self.gone:
+            self.hidden.add_whole(top)  # so its rows stay as they are
+        self.backend = Backend(roots, location.directory, self.hidden, self.gone)
         self.project, self.upper = Files(self.backend.host), Files(self.backend.upper)
         self.masked_project = MaskedFiles(self.backend.host, roots, rules)
         self.databases = Databases(self.masked_project, self.upper, self.ledger)
@@ -82,6 +90,12 @@ class Staging:
         self.placeholders: dict[bytes, tuple[object, bool]] = {}  # see changes/placeholders.py
         self._secrets = RememberedSecrets(store, self.masked_project.secrets)
         self._change_times: dict[bytes, int] = {}  # of the project's paths, where events are lost
+
+    def _is_gone(self, root: Root) -> bool:
+        if not root.is_present:
+            return True
+        has_changes = any(is_under(path, root.name) for path in self.ledger.changed)
+        return has_changes and not root.is_recognised()
 
     def start(self) -> None:
         """Mount the view. Revert an interrupted apply first, or it passes for the person's work."""
@@ -119,7 +133,7 @@ class Staging:
         watcher.add_graft(root.name)
         self.masked_project.secrets.note_new_root()
         if root.kind == "home":
-            found = watcher.skim(root.name)
+            found = watcher.skim(root.name, self.masked_project.secrets.words)
         else:
             found = watcher.walk(root.name)
             self.guarded.update(found)
@@ -147,7 +161,8 @@ class Staging:
     def replaced_root(self) -> Root | None:
         """An added root that has come, gone or been replaced since it was opened."""
         for root in self.roots.added:
-            if root.is_present if root.name in self.backend.gone else not self.is_in_place(root):
+            is_gone = root.name in self.gone
+            if self.gone[root.name] != _inode(root) if is_gone else not self.is_in_place(root):
                 return root
         return None
 
@@ -157,8 +172,8 @@ class Staging:
         self.sync()
 
     def _skim(self) -> list[bytes]:
-        watcher = self.recorder.host_watcher
-        return [path for top in watcher.skimmed for path in watcher.skim(top)]
+        watcher, words = self.recorder.host_watcher, self.masked_project.secrets.words
+        return [path for top in watcher.skimmed for path in watcher.skim(top, words)]
 
     def _survey_project(self) -> set[bytes]:
         """Look for secrets and guarded names everywhere. Returns the paths that may need a mask."""
@@ -242,7 +257,10 @@ class Staging:
             changed = self._changed_in_project(events)
             self.guarded.update(changed)
             recorder.stale |= self.masked_project.affected_by(changed)
-        if self.masked_project.secrets.have_credentials_moved():
+        secrets = self.masked_project.secrets
+        if secrets.have_credentials_moved() | bool(
+            events and secrets.read_own_patterns(events.paths)
+        ):
             recorder.stale |= self._survey_project()
         is_due = (thorough or retry) and (self.unrepaired or self._refresher.postponed)
         has_news = bool(events or recorder.stale or is_due)

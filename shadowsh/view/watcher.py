@@ -1,7 +1,7 @@
 """Which paths of a tree have changed, as inotify tells it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Protocol
 
@@ -108,9 +108,9 @@ class Watcher:
     def is_skimmed(self, path: bytes) -> bool:
         return bool(self.skimmed) and top_of(path) in self.skimmed
 
-    def skim(self, top: bytes) -> list[bytes]:
+    def skim(self, top: bytes, words: Collection[bytes]) -> list[bytes]:
         """The paths of a skimmed graft that may be secrets. It is watched while there is room."""
-        found = skim(self._tree, top, self._enter)
+        found = skim(self._tree, top, self._enter, words)
         return [path for path in found if path not in self._hidden]
 
     def insist_on(self, directories: Iterable[bytes]) -> None:

@@ -195,3 +195,13 @@ def test_a_setting_that_needs_a_new_jail_is_listed_with_the_value_in_force(box, 
     assert "directory_renames waits" in box.shadow("run", "--", "true").stderr
     assert policy(box, "directory_renames") == {False: False, True: True}
     assert "not in force until: shadow stop" in box.shadow("status", "--policy").stdout
+
+
+def test_a_mask_says_that_it_cannot_hide_what_the_jail_has_edited(box):
+    box.write({"notes": "hush\n"})
+    box.jail("echo more >> notes")
+    box.configure('mask = ["notes"]')
+    assert "cannot hide notes: the jail has its own" in box.jail("true").stderr
+    box.apply("notes", "--force", "--include-sensitive")
+    assert box.read("notes") == "hush\nmore\n"
+    assert "hush" not in box.jail("cat notes").stdout

@@ -190,16 +190,23 @@ def test_it_can_be_removed_and_its_history_still_reads(box, lib):
 
 
 @pytest.mark.parametrize("is_stopped", [False, True])
-def test_its_changes_outlive_a_time_when_it_is_gone(box, lib, is_stopped):
-    also(box, lib, "echo jail | tee own ../lib/new >> ../lib/old")
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_its_changes_outlive_a_time_when_it_is_gone(box, lib, is_stopped, is_replaced):
+    box.host("cd ../lib; git init -qb main; git add .; git commit -qm first")
+    work = "cd ../lib; git mv a.py b.py; git commit -qm moved; echo jail | tee new >> old"
+    also(box, lib, work)
+    staged = box.changes()
     box.host("shadow stop" if is_stopped else "true")
     lib.rename(box.home / "away")
+    write_files(lib, {"a.py": "1\n2\n3\n4\n5\n", "other": ""} if is_replaced else {})
     assert "is gone" in box.jail("true").stderr
-    assert "moved or removed" in box.apply("../lib/new", code=3).stderr
+    assert "moved or replaced" in box.apply("../lib/new", code=3).stderr
     box.shadow("export", box.root / "out")
     assert (box.root / f"out/also{lib}/new").read_text() == "jail\n"
-    (box.home / "away").rename(lib)
+    box.host("shadow stop; shadow gc --keep-days 0; rm -rf ../lib; mv ../away ../lib")
+    assert box.changes() == staged
     box.apply()
+    assert box.host("git -C ../lib status -s").stdout == " M old\n?? new\n"
     assert (lib / "old").read_text() == "old\njail\n" and (lib / "new").exists()
 
 
@@ -296,3 +303,82 @@ def test_it_is_found_by_the_persons_link_too(box):
     also(box, "~/code/lib", "echo jail > ~/code/lib/file")
     box.apply("~/code/lib/file")
     assert (box.root / "disk/code/lib/file").read_text() == "jail\n"
+
+
+@pytest.mark.parametrize("is_project", [True, False])
+def test_a_worktree_and_its_main_checkout_both_take_commits(box, lib, is_project):
+    box.host("cd ../lib; git init -qb main; git add .; git commit -qm first")
+    side = box.project if is_project else box.home / "side"
+    box.host(f"git -C ../lib worktree add -qb side {side}")
+    also(box, side)
+    also(box, lib, f"cd {side}; echo s > s; git add s; git commit -qm s; cd ../lib; git merge side")
+    box.apply()
+    for checkout in (lib, side):
+        assert box.host("git log -1 --format=%s; git status -s", cwd=checkout).stdout == "s\n"
+
+
+def test_an_open_shell_loses_a_removed_root(box, lib):
+    also(box, lib)
+    with box.job("test -e ../lib/old && echo; read; test ! -e ../lib/old"):
+        box.shadow("roots", "--remove", lib)
+
+
+def test_a_conflict_there_names_the_repository_and_offers_no_branch(box, lib):
+    box.host("cd ../lib; git init -qb main; git add .; git commit -qm first")
+    also(box, lib, "git -C ../lib commit -qm jail --allow-empty")
+    box.host("git -C ../lib commit -qm mine --allow-empty")
+    refusal = box.apply(code=3).stderr
+    assert "in ../lib/.git, main has diverged" in refusal and "--branch" not in refusal
+    box.apply("--all", "--rebase")
+
+
+def test_a_new_clone_at_its_path_gets_its_changes(box, lib):
+    box.host("cd ../lib; git init -qb main; git add .; git commit -qm first")
+    also(box, lib, "echo jail >> ../lib/old")
+    box.host("shadow stop; mv ../lib ../away; git clone -q ../away ../lib")
+    box.apply()
+    assert (lib / "old").read_text() == "old\njail\n"
+
+
+def test_its_own_mask_counts_and_a_mistake_there_stops_commands(box, lib):
+    write_files(lib, {".shadowsh.toml": 'mask = ["/old"]'})
+    box.write({"old": "own\n"})
+    assert also(box, lib, "cat old ../lib/old").stdout.startswith("own\nshadowsh-redacted")
+    write_files(lib, {".shadowsh.toml": 'mask = ["*.py"'})
+    assert_cause_and_hint(box.jail("true", code=125), "lib/.shadowsh.toml")
+    write_files(lib, {".shadowsh.toml": 'mask = ["*.py"]'})
+    assert box.jail("cat ../lib/a.py").stdout.startswith("shadowsh-redacted")
+
+
+def test_a_start_up_file_that_lies_there_is_redacted(box, lib):
+    files = {"lib/tokens.sh": "export A=made-up-1\n", "lib/x": "export B=made-up-2\n"}
+    write_files(box.home, files | {".bashrc": ". ~/lib/tokens.sh\n. ~/.secrets\n"})
+    (box.home / ".secrets").symlink_to("lib/x")
+    seen = also(box, lib, "cat ../lib/{tokens.sh,x}").stdout
+    assert "made-up" not in seen and "export B=" in seen
+
+
+def test_one_that_a_later_root_has_covered_is_removed_too(box, lib):
+    box.jail("true")
+    for directory in (lib, box.home):
+        also(box, directory)
+    box.shadow("roots", "--remove", lib, "--remove", box.home)
+    box.jail("test ! -e ../lib/old")
+
+
+def test_earlier_work_in_a_temporary_directory_is_staged_or_named(box, tmp_path_factory):
+    write_files(scratch := tmp_path_factory.mktemp("apart"), {"old": "mine"})
+    box.jail(f"mkdir -p {scratch}; cd {scratch}; echo jail | tee old new")
+    also(box, scratch)
+    assert [*box.kinds()] == [os.path.relpath(scratch / "new", box.project)]
+    assert [file["path"] for file in box.json("status")["outside"]] == [f"{scratch}/old"]
+
+
+def test_a_clones_link_is_neither_staged_nor_exposed(box, lib):
+    (box.project / "data").symlink_to(lib)
+    box.shadow("run", "--expose", "data", "--", "cat", "data/old")
+    box.commit_all()
+    for option in ("--expose", "--also"):
+        assert_cause_and_hint(
+            box.shadow("run", option, "data", "true", code=125), "clone", str(lib)
+        )

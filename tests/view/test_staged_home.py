@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import snapshot, write_files
+from support import make_npm_package, snapshot, write_files
 
 TOKEN = "ghp_" + "k3Xv9Qm2Lr8Tz5Wb7Nc4Hd6Jf1Gs0Ay2Pe9U"
 SECRETS = {
@@ -171,3 +171,40 @@ def test_an_agent_gets_added_roots_but_runs_nothing_staged_in_home(box):
     seen = box.shadow("run", "--agent", "claude", "--also", "../lib", "--", "python3", "-c", script)
     assert seen.stdout == "False\njail\n"
     assert box.kinds().keys() == {"../bin/tool", "../lib/new", "../lib/by-command"}
+
+
+@pytest.mark.parametrize("backup", [".bashrc.pre-tool", ".bashrc-backup", ".bashrc_old_2"])
+def test_an_installers_backup_of_a_start_up_file_keeps_its_secret(box, backup):
+    write_files(box.home, {".bashrc": (real := "export STRIPE_KEY=made-up-value\n")})
+    in_home(box, f"cp ~/.bashrc ~/{backup}; echo tool >> ~/.bashrc")
+    box.apply("--all", "--include-sensitive")
+    assert (box.home / backup).read_text() == real
+    assert (box.home / ".bashrc").read_text() == f"{real}tool\n"
+    assert "made-up-value" not in everything_readable(box)
+
+
+@pytest.mark.parametrize("is_staged_first", [True, False])
+def test_a_global_install_lands_in_the_persons_prefix(box, is_staged_first):
+    settings = f"prefix = ~/.npm-global\r\n//example.test/:_authToken={TOKEN}\r\n"
+    write_files(box.home, {".npmrc": settings, ".npm-global/bin/old": "#!/bin/sh\n"})
+    (box.home / ".npm-global/bin/old").chmod(0o755)
+    box.env["PATH"] += f":{box.home}/.npm-global/bin"
+    make_npm_package(box.project, "tool", "", {"cli": "#!/bin/sh\necho ran"}, bin={"tool": "cli"})
+    if is_staged_first:
+        in_home(box)
+    box.jail("npm install -g --offline --no-audit ./tool.tgz; echo : >> ~/.npm-global/bin/old")
+    assert in_home(box, "tool").stdout == "ran\n" and TOKEN not in everything_readable(box)
+    assert box.json("status")["outside"] == []
+    box.apply("--all", "--include-sensitive")
+    assert box.host("tool; cat ~/.npm-global/bin/old").stdout == "ran\n#!/bin/sh\n:\n"
+
+
+@pytest.mark.parametrize("entry", ["~/docs", "~/docs/a/Tax.txt", "tax.txt", "T?[wx].*", "**/a/*"])
+@pytest.mark.parametrize("is_added_later", [False, True])
+def test_the_mask_setting_counts_all_over_home(box, entry, is_added_later):
+    write_files(box.home, {"docs/a/Tax.txt": "made-up income", "notes/plain": "plain words"})
+    if is_added_later:
+        assert "made-up income" in everything_readable(box)
+    box.configure(f'mask = ["{entry}"]')
+    seen = everything_readable(box)
+    assert "made-up income" not in seen and "plain words" in seen

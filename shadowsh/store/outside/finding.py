@@ -138,6 +138,14 @@ class Judge:
             found.update(self._work_below(area._replace(kind="home"), top))
         return [self.file_at(area, stored) for stored in found]
 
+    def temporary_in(self, directory: str) -> Iterator[OutsideFile]:
+        """The jail's files in a directory below /tmp or /var/tmp, as if it were in home."""
+        for stored, place in _TEMPORARY.items():
+            if is_within(directory, place):
+                area = Area(stored, place, "home")
+                found = self._work_below(area, area.stored_at(directory))
+                yield from (self.file_at(area._replace(kind="tmp"), each) for each in found)
+
     def file_at(self, area: Area, stored: bytes) -> OutsideFile:
         path = area.path_of(stored)
         return OutsideFile(path, self.group_of(path), area.kind, stored)

@@ -173,6 +173,8 @@ class Command:
             flags = self._request.flags
             is_for_a_person = not flags & requests.IS_SHELL or bool(flags & requests.LOGS_ITSELF)
             notes = self._setting_changes.new_notes(is_for_a_person=is_for_a_person)
+            for mistake in staging.masked_project.secrets.mistakes.values():
+                raise ShadowError(mistake.message, mistake.hint)
             stale = sorted(staging.unrepaired)
             if bare := [path for path in stale if path in staging.masked_project.masks]:
                 raise ShadowError(

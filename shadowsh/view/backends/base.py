@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 from shadowsh.linux.tree import ROOT, Tree, closing, top_of
@@ -25,19 +25,19 @@ class Backend:
     upper: Tree
     view: Tree
 
-    def __init__(self, roots: Roots, directory: str, hidden: HiddenPaths) -> None:
+    def __init__(
+        self, roots: Roots, directory: str, hidden: HiddenPaths, gone: Container[bytes]
+    ) -> None:
         self.name = roots.all[0].backend
         self._directory, self._hidden = directory, hidden
-        self.gone: set[bytes] = set()  # the added roots that the host lacked
         self._parts: dict[bytes, Overlay | Copy] = {}
         for root in roots.all:
-            self.add(root)
+            self.add(root, is_gone=root.name in gone)
 
-    def add(self, root: Root) -> None:
+    def add(self, root: Root, *, is_gone: bool = False) -> None:
         """Open a root. One that has gone from the host counts as empty, so its changes are kept."""
         source = root.directory
-        if root.is_added and not root.is_present:
-            self.gone.add(root.name)
+        if is_gone:
             os.makedirs(source := f"{self._directory}/gone{root.suffix}", 0o755, exist_ok=True)
         upper = f"{self._directory}/upper{root.suffix}"
         if not os.path.exists(upper):

@@ -3,12 +3,15 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from shadowsh import places
+from shadowsh.config.schema import parse_table, read_file
+from shadowsh.config.settings import PROJECT_FILE
+from shadowsh.errors import ShadowError
 from shadowsh.linux.survey import Remembered, Survey
 from shadowsh.linux.tree import (
     GRAFT,
@@ -18,8 +21,10 @@ from shadowsh.linux.tree import (
     closing,
     has_graft_name,
     is_under,
+    join,
     top_of,
 )
+from shadowsh.policy.maskpatterns import patterns_in
 from shadowsh.secrets.contents import LARGEST_EXAMINED, kind_by_content
 from shadowsh.secrets.credentials import Credentials
 from shadowsh.secrets.filenames import Kind, is_template, kind_by_name, original_names
@@ -31,6 +36,8 @@ Fingerprint = tuple[int, int, int]  # what a link or a rename keeps
 
 _SHORTEST_COPY = 16  # shorter files may be equal by chance
 _SHORTEST_LINE = 6
+_NOT_LITERAL = re.compile(rb"\[.*\]|\.\.|[*?/\\ \x80-\xff]")
+_SUFFIX = re.compile(rb"[._~-]|\Z")
 # Installed packages hold keys for their own tests, and there are very many such files.
 _NOT_EXAMINED = re.compile(
     rb"""(?x) (?:^|/) (?: node_modules | site-packages | __pycache__ | \.git | \.\. | \.\w*_?cache
@@ -64,6 +71,12 @@ def _shares_a_line(one: bytes, other: bytes) -> bool:
     return any(len(line) >= _SHORTEST_LINE for line in shared)
 
 
+def _listing(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(map(str.lower, patterns)).match_file
+
+
 class SecretFiles:
     """Knows which files are secrets. Give `update` every path at which the project changes."""
 
@@ -79,19 +92,47 @@ class SecretFiles:
         self._aliases: dict[bytes, list[bytes]] = {}  # the links that lead to each path
         self._credentials = _InProject()
         self._in_home: dict[bytes, Kind] = {}
+        self._own_listings: dict[bytes, Callable[[str], bool]] = {}  # of added roots' own settings
+        self.mistakes: dict[bytes, ShadowError] = {}  # in those settings
         self._look_afresh()
 
     def _look_afresh(self) -> None:
+        self.read_own_patterns()
         self._current_credentials = Remembered(self._find_credentials)
         self._current_in_home = Remembered(partial(settings_in_home, roots=self._roots))
 
     def add_patterns(self, patterns: tuple[str, ...]) -> None:
         """Mask further files. The patterns are as in a .gitignore, but ignore case."""
         if patterns:
-            from pathspec import GitIgnoreSpec
-
             self.patterns += patterns
-            self._listings.append(GitIgnoreSpec.from_lines(map(str.lower, patterns)).match_file)
+            self._listings.append(_listing(patterns))
+
+    def read_own_patterns(self, changed: Container[bytes] | None = None) -> bool:
+        """Take up the `mask` in each added root's settings file, or in those that have `changed`.
+
+        Returns whether any was read. If one has a mistake, its last patterns stay.
+        """
+        tops = (root for root in self._roots.added if root.kind == "also")
+        name = os.fsencode(PROJECT_FILE)
+        due = [root for root in tops if changed is None or join(root.name, name) in changed]
+        for root in due:
+            path = f"{root.directory}/{PROJECT_FILE}"
+            try:
+                entries = parse_table(path, read_file(path, follow=False)).get("mask", ())
+            except ShadowError as mistake:
+                self.mistakes[root.name] = mistake
+                continue
+            self.mistakes.pop(root.name, None)
+            self._own_listings.pop(root.name, None)
+            if entries:
+                self._own_listings[root.name] = _listing(patterns_in(root.directory, entries))
+        return bool(due)
+
+    @property
+    def words(self) -> set[bytes]:
+        """Each path that a pattern matches has one of these in it, in lower case."""
+        patterns = (os.fsencode(each).lower() for each in self.patterns if each[:1] != "!")
+        return {max(_NOT_LITERAL.split(pattern), key=len) for pattern in patterns}
 
     def replace_patterns(self, patterns: tuple[str, ...]) -> None:
         """Mask by these patterns alone. `update` everything afterwards."""
@@ -129,15 +170,25 @@ class SecretFiles:
         """Whether `mask` lists it, or one of the person's credential paths leads to it."""
         if path.startswith(stores := self._credentials.paths):
             return any(_is_at_or_copy_of(path, place) for place in stores) or self._is_listed(path)
-        return bool(self._listings) and self._is_listed(path)
+        return bool(self._listings or self._own_listings) and self._is_listed(path)
 
     def _is_listed(self, path: bytes) -> bool:
         if is_in_usual_git_directory(path):
             return False
+        own = self._own_listings.get(top_of(path))
+        if own and own(os.fsdecode(path.partition(b"/")[2]).lower()):
+            return True
         return any(is_listed(self._roots.spelled(path).lower()) for is_listed in self._listings)
 
+    def _kind_in_home(self, path: bytes) -> Kind | None:
+        """That of a start-up file, or of a backup that an installer makes, as .bashrc.pre-nix."""
+        if not self._in_home or not has_graft_name(path):
+            return None
+        cuts = (match.start() for match in _SUFFIX.finditer(path, path.rfind(b"/") + 2))
+        return next(filter(None, map(self._in_home.get, (path[:cut] for cut in cuts))), None)
+
     def _kind_by_own_path(self, path: bytes) -> Kind | None:
-        kind = kind_by_name(path) or self._in_home.get(path)
+        kind = kind_by_name(path) or self._kind_in_home(path)
         if kind in (Kind.GIT, Kind.DOTENV) or not self.is_asked_for(path):
             return kind
         return Kind.LISTED if self._is_listed(path) else Kind.WHOLE

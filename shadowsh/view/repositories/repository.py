@@ -178,13 +178,15 @@ class Repository:
         return self.layers.roots.locate(os.path.realpath(whole))
 
     def top_of(self, head: bytes) -> bytes | None:
-        """The work tree of a checkout, if the project holds it."""
+        """The work tree of a checkout, if a root holds it."""
         own = split(self.path(head))[0]
         if head != HEAD:
             pointer = self._pointed_at(join(own, b"gitdir"))
             candidates = [pointer and split(pointer)[0]]
         elif split(own)[1] == b".git":
             return split(own)[0]
+        elif self.real_path(own).endswith("/.git") and (top := self._locate(own, b"..")):
+            return top  # the git directory is a root of its own
         else:
             config = b"\n".join(self._read_own(n) or b"" for n in (b"config", b"config.worktree"))
             candidates = [*(self._locate(own, each) for each in _WORK_TREE.findall(config)), ROOT]

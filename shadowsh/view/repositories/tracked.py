@@ -171,6 +171,8 @@ class Repositories:
             if not (paths or events.lost or events.concern(directory) or directory in self.behind):
                 continue
             self.behind.discard(directory)
+            if directory in self.layers.recorder.hidden:  # its root is away
+                continue
             if not repository.is_on_host:
                 self.forget(directory)
             elif not repository.is_deleted:
