@@ -55,6 +55,10 @@ class AsyncSession:
         finally:
             process.cancel()
 
+    async def fork(self, name: str, at: str | int | None = None) -> "AsyncSession":
+        made = await _in_own_thread(partial(self.session.fork, name, at))
+        return AsyncSession(made.project, made.name)
+
     spawn = _awaitable(Session.spawn)
     status = _awaitable(Session.status)
     changes = _awaitable(Session.changes)
@@ -65,6 +69,10 @@ class AsyncSession:
     rollback = _awaitable(Session.rollback)
     discard = _awaitable(Session.discard)
     undo = _awaitable(Session.undo)
+    checkpoint = _awaitable(Session.checkpoint)
+    checkpoints = _awaitable(Session.checkpoints)
+    remove_checkpoint = _awaitable(Session.remove_checkpoint)
+    restore = _awaitable(Session.restore)
     log = _awaitable(Session.log)
     allow = _awaitable(Session.allow)
     roots = _awaitable(Session.roots)

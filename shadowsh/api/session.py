@@ -13,6 +13,7 @@ from shadowsh.api.results import (
     Path,
     RunOptions,
 )
+from shadowsh.client import states
 from shadowsh.client.control import Control, ask
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
 from shadowsh.client.listing import session_status
@@ -21,7 +22,7 @@ from shadowsh.client.running import try_connect
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError, not_live
 from shadowsh.places import expand_home
 from shadowsh.protocol import verbs
-from shadowsh.protocol.shapes import Push
+from shadowsh.protocol.shapes import CheckpointInfo, Push
 from shadowsh.terminal import outcome
 from shadowsh.terminal.summary import commits_of
 
@@ -155,6 +156,29 @@ class Session:
     def undo(self, id: int | None = None) -> LogEntry | None:
         """Revert one log entry in the view. Returns that entry, if there was one."""
         return ask(self.location, verbs.Undo(id)).undone
+
+    def checkpoint(self, name: str) -> CheckpointInfo:
+        """Keep the whole staged state under a new name."""
+        made = states.make_checkpoint(self.location, name).checkpoint
+        assert made is not None
+        return made
+
+    def checkpoints(self) -> list[CheckpointInfo]:
+        return ask(self.location, verbs.ListCheckpoints()).checkpoints
+
+    def remove_checkpoint(self, name: str) -> None:
+        states.remove_checkpoint(self.location, name)
+
+    def restore(self, name: str | int) -> LogEntry:
+        """Put the view back to a checkpoint, or to just after a log entry. Returns the new one."""
+        entry = states.restore(self.location, str(name)).entry
+        assert entry is not None
+        return entry
+
+    def fork(self, name: str, at: str | int | None = None) -> "Session":
+        """Make a new session as a copy of this one, now or at what `restore` would take."""
+        states.fork(self.location, name, None if at is None else str(at))
+        return Session(self.project, name)
 
     def log(self, last: int | None = None) -> list[LogEntry]:
         return ask(self.location, verbs.Log(last)).entries

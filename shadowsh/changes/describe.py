@@ -161,7 +161,7 @@ def describe_blocks(blocks: Iterable[Block]) -> list[Blocked]:
 def describe_entry(staging: Staging, operation: Operation, *, with_changes: bool) -> LogEntry:
     """Describe one entry of the log."""
     details = operation.details
-    return {
+    described: LogEntry = {
         "id": operation.id,
         "kind": operation.kind,
         # Redacted again, since an earlier release stored command lines as they were.
@@ -177,3 +177,6 @@ def describe_entry(staging: Staging, operation: Operation, *, with_changes: bool
         "reverts": details.reverts,
         "reverted": operation.state is State.REVERTED,
     }
+    if details.source is not None:
+        described["source"] = details.source
+    return described

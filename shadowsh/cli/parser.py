@@ -133,10 +133,24 @@ def build_parser() -> Parser:
     ).add_argument
     add("-n", "--last", type=_count, metavar="N", help="only the last N entries")
 
-    add = verb("undo", "revert what one command, discard or undo did to the view").add_argument
+    add = verb(
+        "undo", "revert what one command, discard, restore or undo did to the view"
+    ).add_argument
     add(
         "id", type=_count, nargs="?", metavar="ID", help="by default the last that changed anything"
     )
+
+    add = verb("checkpoint", "keep the whole staged state under a name", json=True).add_argument
+    add("--list", action="store_true", help="list the checkpoints instead")
+    add("--remove", metavar="NAME", help="delete that checkpoint instead")
+    add("name", nargs="?", metavar="NAME")
+
+    add = verb("restore", "put the view back to a checkpoint or a log entry").add_argument
+    add("target", metavar="NAME|ID", help="a checkpoint, or the entry of the log to go back to")
+
+    add = verb("fork", "make a new session as a copy of this one").add_argument
+    add("--at", metavar="NAME|ID", help="as it was at that checkpoint, or after that log entry")
+    add("name", metavar="NAME")
 
     verb("watch", "follow a session live, and apply or discard from there")
 

@@ -13,6 +13,7 @@ from shadowsh.gitrepo.run import GitFailed
 from shadowsh.linux.tree import closing, has_graft_name, top_of
 from shadowsh.operations import gitsteps
 from shadowsh.operations.originals import release_originals
+from shadowsh.operations.pinning import pin_for_attempts
 from shadowsh.operations.revert import revert
 from shadowsh.operations.swaps import Swaps
 from shadowsh.operations.transition import Progress, Transition
@@ -47,6 +48,7 @@ def write_project(
     steps = [replace(step, after=after) for step, after in zip(steps, afters, strict=True)]
     check_roots(staging, steps, details.git)
     gitsteps.check(staging, details.git)
+    pin_for_attempts(staging, steps, details.git)
     with staging.durably() as transaction:
         operation = transaction.add_entry(kind, State.WRITING, details, steps)
     swaps = Swaps(staging, operation)

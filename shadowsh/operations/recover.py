@@ -1,4 +1,4 @@
-"""Settling an apply, a rollback, a discard or an undo that was interrupted."""
+"""Settling an apply, a rollback, a discard, an undo or a restore that was interrupted."""
 
 import sqlite3
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from contextlib import suppress
 from shadowsh.errors import ShadowError
 from shadowsh.operations import journal
 from shadowsh.operations.discard import finish_discard
+from shadowsh.operations.restore import finish_restore
 from shadowsh.operations.rollback import finish_rollback, record_rollback
 from shadowsh.operations.undo import finish_undo
 from shadowsh.store.history import Operation, State
@@ -41,6 +42,8 @@ def recover_view(staging: Staging) -> None:
         "undo": finish_undo,
         "discard": finish_discard,
         "rollback": finish_rollback,
+        "restore": finish_restore,
+        "fork": finish_restore,
     }
     for operation in staging.history.unfinished():
         staging.recorder.record(everything=False)  # or what was half done passes for a job's

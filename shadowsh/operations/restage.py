@@ -10,7 +10,7 @@ from shadowsh.view import write
 from shadowsh.view.staging import Staging
 
 
-def _keep_latest(staging: Staging, step: Step) -> bool:
+def keep_latest(staging: Staging, step: Step) -> bool:
     """Give a step what a job has written since it was planned, so that it can be got back."""
     if is_file(step.before) and not staging.repairer.is_as_recorded(step.path):
         with suppress(FileNotFoundError):  # the job has removed it
@@ -31,13 +31,13 @@ def write_view(staging: Staging, steps: list[Step], since: float | None = None) 
     view, recorder, paths = staging.view, staging.recorder, [step.path for step in steps]
     for step in reversed(steps):
         if step.after is None and not view.tree.names(step.path):
-            _keep_latest(staging, step)
+            keep_latest(staging, step)
             view.tree.remove(step.path)
     afters = write.with_current_times([step.after for step in steps])
     for step, after in zip(steps, afters, strict=True):
         has_parent = step.path == ROOT or is_directory(view.entry(split(step.path)[0]))
         if after and has_parent and (is_directory(after) or not view.tree.names(step.path)):
-            is_safe = partial(_keep_latest, staging, step)
+            is_safe = partial(keep_latest, staging, step)
             staging.repairer.put(step.path, after, staging.contents.data, is_safe=is_safe)
     recorder.examine(paths)
     for path, after in zip(paths, afters, strict=True):

@@ -20,12 +20,13 @@ def _in_steps(steps: Iterable[Step]) -> set[bytes]:
 
 
 def _in_use(staging: Staging) -> set[bytes]:
-    """The contents that staged changes, open reviews and the next entry of the log need."""
+    """The contents of staged changes, checkpoints, pins, open reviews and the next log entry."""
     rows = [row for row in staging.ledger.rows.values() if row.changed]
     rows += staging.store.lent_rows()
     entries = [*staging.recorder.previous.values(), *staging.absorbed.entries()]
     entries += (side for row in rows for side in (row.base, row.staged))
-    return {entry.content for entry in entries if entry}
+    entries += staging.masked_project.pins().values()
+    return {entry.content for entry in entries if entry} | staging.checkpoints.digests()
 
 
 def _spared(staging: Staging) -> tuple[set[int], set[bytes]]:
@@ -33,7 +34,7 @@ def _spared(staging: Staging) -> tuple[set[int], set[bytes]]:
     history = staging.history
     unfinished = history.unfinished()
     # Theirs may be the only copy of the person's files, or of the jail's work.
-    latest = [history.latest("apply"), history.latest("discard")]
+    latest = [history.latest("apply"), history.latest("discard"), history.latest("restore")]
     reverted = [history.get(each.details.reverts or 0) for each in unfinished]
     entries = [each for each in (*unfinished, *latest, *reverted) if each]
     steps = (step for each in entries for step in each.steps)

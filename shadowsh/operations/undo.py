@@ -1,4 +1,4 @@
-"""Undo: reverting, in the view, what one command, discard or undo did to it."""
+"""Undo: reverting, in the view, what one command, discard, restore or undo did to it."""
 
 import time
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from shadowsh.view.rebase import merge_entries
 from shadowsh.view.repositories.record import Record, decode, encode
 from shadowsh.view.staging import Staging
 
-UNDOABLE = ("command", "discard", "undo")
+UNDOABLE = ("command", "discard", "undo", "restore")
 
 
 @dataclass
@@ -55,14 +55,16 @@ def _noise_test(staging: Staging) -> Callable[[Operation], bool]:
 
 
 def find_target(staging: Staging, id_: int | None) -> Operation | None:
-    """The log entry to undo: the one with this id, or else the latest command or discard."""
+    """The log entry to undo: the one with this id, or else the latest that is no undo."""
     if id_ is None:
-        entries = staging.history.changing("command", "discard")
+        entries = staging.history.changing("command", "discard", "restore")
         latest, is_noise = next(entries, None), _noise_test(staging)
         return next(filterfalse(is_noise, chain(filter(None, [latest]), entries)), latest)
     target = staging.history.get(id_)
     if target is None:
         raise ShadowError(f"the log has no entry {id_}", "shadow log")
+    if target.kind == "fork":
+        raise ShadowError(f"entry {id_} is the fork that made this session", "shadow discard")
     if target.kind not in UNDOABLE:
         hint = "shadow apply --rollback" if target.kind == "apply" else "shadow apply"
         raise ShadowError(f"entry {id_} changed the project, and undo changes only the view", hint)
@@ -105,7 +107,11 @@ def _was_the_projects(staging: Staging, step: Step, now: Entry | None) -> bool:
 
 
 def _resumable(staging: Staging, target: Operation) -> dict[bytes, Record]:
-    """The records of the repositories that a discard dropped, and that have no new work."""
+    """The records that a discard or a restore dropped, of repositories that have no new work."""
+    if target.kind == "restore":
+        later = (each for each in staging.history.after(target.id) if each.state is State.DONE)
+        moved = {step.repository for each in later for step in each.details.git if step.moves}
+        return {d: record for d, record in decode(target.details.records).items() if d not in moved}
     records = decode(target.details.records if target.kind == "discard" else None)
     repositories = (staging.repositories.at(directory) for directory in records)
     return {
@@ -247,6 +253,8 @@ def finish_undo(staging: Staging, operation: Operation) -> None:
     target = staging.history.get(operation.details.reverts or 0)
     for directory, record in decode(operation.details.records).items():
         staging.repositories.resume(directory, record)
+    if target and target.kind == "restore":
+        staging.repositories.behind.update(staging.repositories.followed)
     write_view(staging, operation.steps, target.details.time if target else None)
     sync_view(staging, [step.path for step in operation.steps], operation.details)
     with staging.durably() as transaction:

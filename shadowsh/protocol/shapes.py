@@ -4,7 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 ChangeKind = Literal["added", "modified", "deleted", "renamed"]
 FileType = Literal["file", "symlink", "directory", "special"]
-EntryKind = Literal["command", "apply", "discard", "undo", "rollback"]
+EntryKind = Literal["command", "apply", "discard", "undo", "rollback", "restore", "fork"]
 OutsideKind = Literal["home", "agent", "tmp", "toolchain", "aside"]
 
 
@@ -98,6 +98,15 @@ class LogEntry(TypedDict):
     overlapped: bool
     reverts: int | None
     reverted: bool
+    source: NotRequired[str]  # what was restored, or the session that was forked
+
+
+class CheckpointInfo(TypedDict):
+    name: str
+    time: float
+    last_entry: int  # of the log, when it was made
+    staged: int
+    by_agent: bool
 
 
 class CommandSummary(TypedDict):

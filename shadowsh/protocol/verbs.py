@@ -14,6 +14,7 @@ from msgspec import Struct
 from shadowsh.protocol.shapes import (
     Blocked,
     Change,
+    CheckpointInfo,
     CommandSummary,
     FileStatistics,
     LogEntry,
@@ -256,6 +257,53 @@ class UndoOutcome(Struct):
 
 class Undo(Request[UndoOutcome]):
     id: int | None = None
+
+
+class CheckpointMade(Struct):
+    checkpoint: CheckpointInfo | None = None
+    unsteady: list[str] = []  # files that jobs kept writing meanwhile
+
+
+class Checkpoint(Request[CheckpointMade]):
+    callers = Caller.ANYONE
+    name: str
+    is_agents: bool = False  # it counts as made in the jail, wherever the caller is
+
+
+class CheckpointList(Struct):
+    checkpoints: list[CheckpointInfo] = []
+
+
+class ListCheckpoints(Request[CheckpointList]):
+    callers = Caller.ANYONE
+
+
+class RemoveCheckpoint(Request[Done]):
+    callers = Caller.ANYONE
+    name: str
+
+
+class Restored(Struct):
+    entry: LogEntry | None = None
+    conflicts: list[str] = []  # the person has changed these too
+    left: list[str] = []  # build output that could not be put back
+    in_use: list[str] = []  # of a database that a job has open, and so left as they are
+
+
+class Restore(Request[Restored]):
+    callers = Caller.ANYONE
+    target: str  # a checkpoint's name, or a log entry's id
+
+
+class Forked(Struct):
+    unsteady: list[str] = []  # files that jobs kept writing meanwhile
+    left: list[str] = []  # build output that is as it is now, and not as it was at `at`
+
+
+class Fork(Request[Forked]):
+    names: list[str]
+    at: str | None = None  # as a restore's target
+    is_pinned: bool = False  # what other sessions apply does not reach them
 
 
 class Exported(Struct):

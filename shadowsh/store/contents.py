@@ -256,6 +256,20 @@ class Contents:
         self.growth += weight
         return digest
 
+    def share(self, digests: Iterable[bytes], sessions: Iterable[str]) -> None:
+        """Durably let other sessions hold those of these contents that this one holds."""
+        self.flush()
+        if self._exists():
+            query = "INSERT OR IGNORE INTO holds SELECT ?, digest FROM holds"
+            query += " WHERE session = ? AND digest = ?"
+            ordered, own = sorted(digests), self._location.name
+            with self._database as database:
+                for session in sessions:
+                    database.executemany(query, ((session, own, digest) for digest in ordered))
+                database.execute(_HOLD_BASES)
+            self._is_synced = False
+            self.sync()
+
     def adopt(self, file: str, digest: bytes) -> None:
         """Take over a large content that is durable under another name, without copying it."""
         with self._database:

@@ -12,6 +12,7 @@ from shadowsh.gitrepo.landed import GitStep
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.shapes import EntryKind
 from shadowsh.store.entry import Entry
+from shadowsh.store.ledger import Row
 
 
 class Original(msgspec.Struct, omit_defaults=True):
@@ -52,6 +53,14 @@ class Discarding(msgspec.Struct, omit_defaults=True):
     keeps_base: bool = False
 
 
+class Restoring(msgspec.Struct, omit_defaults=True):
+    """What a restore or a fork has yet to do to the view."""
+
+    rows: dict[bytes, Row] = {}  # each gets its `staged`, as a change from its `base`
+    unstaged: list[bytes] = []  # these follow the project again
+    records: bytes = b""  # of the repositories that are followed afterwards
+
+
 class Details(msgspec.Struct, omit_defaults=True):
     time: float
     command: bytes | None = None
@@ -63,9 +72,11 @@ class Details(msgspec.Struct, omit_defaults=True):
     agent: str | None = None
     is_housekeeping: bool = False  # the agent ran it for itself, and not for its model
     git: list[GitStep] = []
-    records: bytes = b""  # of the repositories that a discard dropped, or its undo brings back
+    records: bytes = b""  # of the repositories that it dropped, or that its undo brings back
     secrets: list[bytes] = []  # the steps that have real values on either side
     discarding: Discarding | None = None
+    restoring: Restoring | None = None
+    source: str | None = None  # what was restored, or the session that was forked
 
 
 class Operation(NamedTuple):
@@ -131,6 +142,10 @@ class History:
         row = self._database.execute(f"{query} LIMIT 1", (id_,)).fetchone()
         return (row[0], row[1] + len(row[2]), _STEPS.decode(row[2])) if row else None
 
+    def after(self, id_: int) -> Iterator[Operation]:
+        """The entries after that one that changed something, newest first."""
+        return self._select("id > ? AND step_count > 0 ORDER BY id DESC", id_)
+
     def steps_after(self, id_: int) -> Iterator[Step]:
         """The steps of all the entries after that one."""
         return (step for each in self._select("id > ?", id_) for step in each.steps)
@@ -139,6 +154,10 @@ class History:
         """Raise a ShadowError that says why, if the entry with this id has been forgotten."""
         if not id_ or self.get(id_):
             return
+        self.refuse_gaps_from(id_)
+
+    def refuse_gaps_from(self, id_: int) -> None:
+        """Raise a ShadowError if entries have been forgotten up to that id, or beyond it."""
         for limit, (why, key) in _WHY_FORGOTTEN.items():
             query = "SELECT value FROM facts WHERE name = ?"
             if (last := self._database.execute(query, (limit,)).fetchone()) and 0 < id_ <= last[0]:

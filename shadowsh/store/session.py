@@ -7,6 +7,7 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from shadowsh.store import migration, schema
+from shadowsh.store.checkpoints import Checkpoints
 from shadowsh.store.contents import Contents
 from shadowsh.store.database import refuse_newer
 from shadowsh.store.history import History
@@ -41,7 +42,7 @@ def _open_ledger(directory: str, contents: Contents) -> sqlite3.Connection:
 class SessionStore:
     """One session's stored data.
 
-    Read through `ledger`, `history` and `contents`. Write through `transaction`.
+    Read through `ledger`, `history`, `checkpoints` and `contents`. Write through `transaction`.
     """
 
     def __init__(self, location: Location, roots: Roots) -> None:
@@ -50,6 +51,7 @@ class SessionStore:
         self._lent: WeakKeyDictionary[object, tuple[Mapping[bytes, Row], ...]] = WeakKeyDictionary()
         self._database = _open_ledger(location.directory, self.contents)
         self.ledger, self.history = Ledger(self._database, roots), History(self._database)
+        self.checkpoints = Checkpoints(self._database, roots)
         self.transaction = Transaction(self._database, roots, self.ledger, self.contents)
         with suppress(sqlite3.OperationalError):  # on a full disk; the manifest has them too
             self.transaction.record_roots()

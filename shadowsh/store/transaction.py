@@ -5,13 +5,14 @@ first for the file contents, and then for the ledger that refers to them.
 """
 
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 import msgspec
 
 from shadowsh.logs import log
 from shadowsh.protocol.shapes import EntryKind
+from shadowsh.store.checkpoints import About
 from shadowsh.store.contents import Contents
 from shadowsh.store.database import durably
 from shadowsh.store.entry import Entry
@@ -114,6 +115,24 @@ class Transaction:
             return False
         self.set_fact(limit.value, max(last_id, self._ledger.fact(limit.value) or 0))
         return True
+
+    def add_checkpoint(self, name: str, about: About, changes: Mapping[bytes, Row | None]) -> int:
+        """`changes` are the rows in which it differs from the latest one. Returns its id."""
+        query = "INSERT INTO checkpoints VALUES (NULL, ?, ?)"
+        id_ = self._database.execute(query, (name, _encode(about))).lastrowid or 0
+        rows = ((id_, *self._roots.key(path), _encode(changes[path])) for path in sorted(changes))
+        self._database.executemany("INSERT INTO checkpoint_paths VALUES (?, ?, ?, ?)", rows)
+        return id_
+
+    def remove_checkpoint(self, id_: int) -> None:
+        """The next checkpoint takes over the rows that it does not replace."""
+        run = self._database.execute
+        (heir,) = run("SELECT min(id) FROM checkpoints WHERE id > ?", (id_,)).fetchone()
+        if heir:
+            query = "UPDATE OR IGNORE checkpoint_paths SET checkpoint = ? WHERE checkpoint = ?"
+            run(query, (heir, id_))
+        run("DELETE FROM checkpoint_paths WHERE checkpoint = ?", (id_,))
+        run("DELETE FROM checkpoints WHERE id = ?", (id_,))
 
     def _write(self) -> None:
         rows, key, write = self._ledger.rows, self._roots.key, self._database.executemany

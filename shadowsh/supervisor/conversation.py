@@ -42,6 +42,7 @@ class Conversation:
         self.staging, self.commands = services.workspace.staging, services.workspace.commands
         self.snapshots: dict[int, Snapshot] = {}
         self.shell = ShellLines(services)
+        self.caller = Caller.JAIL  # of the request that is being answered
         self._last_progress = 0.0
 
     def close(self) -> None:
@@ -93,7 +94,7 @@ def answer(conversation: Conversation, request: Request[Any], caller: Caller) ->
     doing = handle.__name__.replace("_", " ")
     if caller not in request.callers:
         raise ShadowError(f"cannot {doing} inside the jail", "do it in a terminal outside the jail")
-    services = conversation.services
+    services, conversation.caller = conversation.services, caller
     with explained(doing), services.workspace.turn():
         last_id = conversation.staging.history.last_id()
         try:

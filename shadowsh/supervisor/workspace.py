@@ -172,6 +172,7 @@ class Workspace:
                 "staged": count_staged(staging)
                 + sum(len(work.pushes) for work in picture.works.values()),
                 "last_entry": last[0].details.time if last else 0,
+                "checkpoints": len(staging.checkpoints.all()),
             }
             kept = [root for root in kept if not (root in needless and staging.release(root))]
         self._lock.acquire()

@@ -21,8 +21,9 @@ from shadowsh.view.backends.base import Backend
 from shadowsh.view.checkignore import IgnoreCheckers
 from shadowsh.view.databases import Databases
 from shadowsh.view.hidden import HiddenPaths
-from shadowsh.view.masking.masks import MaskedFiles, MaskRules
+from shadowsh.view.masking.masks import MaskRules
 from shadowsh.view.masking.remembered import RememberedSecrets
+from shadowsh.view.pinned import PinnedFiles
 from shadowsh.view.recentedits import RecentEdits
 from shadowsh.view.record import Recorder
 from shadowsh.view.refresh import Refresher
@@ -62,14 +63,16 @@ class Staging:
         self.jailed_processes = ProcTables()
         self.store = store = SessionStore(location, roots)
         self.ledger, self.history, self.contents = store.ledger, store.history, store.contents
-        self.transaction = store.transaction
+        self.transaction, self.checkpoints = store.transaction, store.checkpoints
         # Each added root that the host lacks, with the inode that has its path instead, if any.
         self.gone = {root.name: _inode(root) for root in roots.added if self._is_gone(root)}
         for top in self.gone:
             self.hidden.add_whole(top)  # so its rows stay as they are
         self.backend = Backend(roots, location.directory, self.hidden, self.gone)
         self.project, self.upper = Files(self.backend.host), Files(self.backend.upper)
-        self.masked_project = MaskedFiles(self.backend.host, roots, rules)
+        self.masked_project = PinnedFiles(
+            self.backend.host, roots, rules, self.directory, self.contents
+        )
         self.databases = Databases(self.masked_project, self.upper, self.ledger)
         self.guarded = GuardedPaths(roots)
         self.ignore_checkers = IgnoreCheckers(roots.project, f"{location.directory}/ignore")
@@ -83,6 +86,7 @@ class Staging:
             self.directory, roots, self.backend, self.masked_project, store, self.recorder
         )
         self.repositories = Repositories(self._layers)
+        self.repositories.keep_mirrors(each.about.records for each in self.checkpoints.all())
         self.absorbed = AbsorbedChanges(self.repositories)
         self._steady = SteadyStatus(self.backend, self.ledger)
         self.git_picture: tuple[object, Any] = None, None  # see git/picture.py
@@ -109,7 +113,7 @@ class Staging:
         )
         self.repairer = self._layers.repairer = self._refresher.repairer
         self.recorder.stale.update(secrets, self.ledger.rows, self._refresher.covered_host_paths())
-        self.recorder.stale.update(self.absorbed.paths)
+        self.recorder.stale.update(self.absorbed.paths, self.masked_project.pins())
         rows = self.ledger.rows.items()
         self.recorder.host_watcher.insist_on(p for p, row in rows if is_directory(row.staged))
         self.recorder.written = {
@@ -146,6 +150,8 @@ class Staging:
         """Drop an added root from the ledger, unless something is staged there. Then only close."""
         held = (*self.ledger.changed, *self.repositories.followed, *self.absorbed.paths)
         if self.history.unfinished() or any(is_under(path, root.name) for path in held):
+            return False
+        if self.checkpoints.have_root(root.number):
             return False
         for path in [root.name, *self.ledger.below(root.name)]:
             self.transaction.drop(path)
@@ -257,6 +263,8 @@ class Staging:
             changed = self._changed_in_project(events)
             self.guarded.update(changed)
             recorder.stale |= self.masked_project.affected_by(changed)
+            pins = self.masked_project.pins()
+            recorder.stale.update(pins if events.lost else filter(events.concern, pins))
         secrets = self.masked_project.secrets
         if secrets.have_credentials_moved() | bool(
             events and secrets.read_own_patterns(events.paths)
@@ -292,6 +300,15 @@ class Staging:
         masked = self.masked_project
         if masked.tighten(rules) if only_tighten else masked.change_rules(rules):
             self.recorder.stale |= self._survey_project()
+            self.sync()
+
+    def release_pins(self) -> None:
+        """Let an attempt catch up with what other sessions have applied."""
+        if self.masked_project.pins():
+            self.sync(thorough=True)
+            self.recorder.stale.update(self.masked_project.drop_pins())
+            self.repositories.behind.update(self.repositories.followed)
+            self.refreshes += 1
             self.sync()
 
     def staged_bytes(self, path: bytes, entry: Entry) -> bytes | None:

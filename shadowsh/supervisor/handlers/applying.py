@@ -16,6 +16,7 @@ from shadowsh.text.quoting import counted
 
 def _plan_apply(conversation: Conversation, request: verbs.Apply) -> plan.Plan:
     staging = conversation.staging
+    staging.release_pins()
     snapshot = conversation.snapshots[request.snapshot] if request.snapshot else None
     if snapshot:
         for path, part in request.parts.items():

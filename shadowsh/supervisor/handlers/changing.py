@@ -53,6 +53,8 @@ def discard(conversation: Conversation, request: verbs.Discard) -> verbs.Discard
             outcome.discarded = [each for each in outcome.discarded if each["path"] not in kept]
         outcome.id = operation.id
         outcome.has_rejoined = not planned.changes and bool(describe_courses(choice.picture))
+    if is_all:
+        staging.release_pins()
     return outcome
 
 

@@ -13,7 +13,7 @@ from shadowsh.store.ledger import Row
 from shadowsh.store.roots import Roots
 from shadowsh.store.session import SessionStore
 from shadowsh.view.backends.base import Backend
-from shadowsh.view.masking.masks import MaskedFiles
+from shadowsh.view.pinned import PinnedFiles
 from shadowsh.view.record import Recorder
 from shadowsh.view.repair import Repairer
 
@@ -38,7 +38,7 @@ class Layers:
         directory: str,
         roots: Roots,
         backend: Backend,
-        host: MaskedFiles,
+        host: PinnedFiles,
         store: SessionStore,
         recorder: Recorder,
     ) -> None:

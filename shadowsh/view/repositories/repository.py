@@ -12,7 +12,7 @@ from shadowsh.gitrepo.mirror import OBJECT_FILE, Mirror
 from shadowsh.gitrepo.parts import HEAD, Part, beside, part_of
 from shadowsh.gitrepo.refs import Refs
 from shadowsh.gitrepo.run import Git, host_git
-from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, join, remove_tree, split
+from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, is_under, join, remove_tree, split
 from shadowsh.store.entry import Entry, is_directory, is_file
 from shadowsh.view.gitplaces import inner_path
 from shadowsh.view.repositories.layers import Layers
@@ -115,7 +115,13 @@ class Repository:
         return {name: data for name, data in read if data is not None}
 
     def read_host_files(self) -> RefFiles:
-        return self._read_ref_files(self.layers.host.tree)
+        host = self.layers.host
+        files = self._read_ref_files(host.tree)
+        for path in (path for path in host.pins() if is_under(path, self.directory)):
+            if part_of(name := inner_path(path, self.directory)) is Part.REFS:
+                files.pop(name, None)
+                files |= {} if (data := host.read(path, LARGEST_FILE)) is None else {name: data}
+        return files
 
     def jail_files(self) -> RefFiles:
         """The jail's ref files: what it has written, over what the host had when we last looked.

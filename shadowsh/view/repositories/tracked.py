@@ -35,10 +35,14 @@ class Repositories:
         self.followed = {d: Repository(layers, d, record) for d, record in stored.items()}
         self.behind = set(self.followed)  # the view has yet to follow the host in these
         self.new: dict[bytes, Repository] = {}  # those that only the jail has
+        self.in_checkpoints: set[bytes] = (
+            set()
+        )  # their mirrors keep objects that the host may prune
         self.has_landed = False  # an apply has left git files in the view that may be needless
         self.version = 0  # grows with each change of a record
         self._saved_version = 0
         self._pinned: set[bytes] = set()  # whose host objects are kept
+        self._unchecked: set[bytes] = set()  # the host may have pruned what their records need
         self._logged: dict[bytes, Refs] = {}  # the jail's refs, as the history last had them
 
     @cached_property
@@ -47,8 +51,7 @@ class Repositories:
 
     def save(self) -> None:
         if self.version != self._saved_version:
-            stored = {directory: each.record for directory, each in self.followed.items()}
-            self.layers.transaction.set_fact(_FACT, records.encode(stored))
+            self.layers.transaction.set_fact(_FACT, self.encoded())
             self._saved_version = self.version
 
     def holding(self, paths: Iterable[bytes]) -> dict[bytes, list[bytes]]:
@@ -110,9 +113,10 @@ class Repositories:
 
     def resume(self, directory: bytes, record: records.Record) -> None:
         """Follow a repository again from an earlier record, as after a stop."""
-        self.forget(directory)
+        self._let_go(directory)
         self.followed[directory] = Repository(self.layers, directory, record)
         self.behind.add(directory)
+        self._unchecked.add(directory)
 
     def _doubt_bases(self, repository: Repository, since: int) -> None:
         """Mark the refs that differ, and that the host may have moved after the jail read them."""
@@ -155,8 +159,24 @@ class Repositories:
                 self.forget(directory)
 
     def forget(self, directory: bytes) -> None:
-        if repository := self.followed.pop(directory, None) or self.new.pop(directory, None):
+        repository = self.followed.get(directory) or self.new.get(directory)
+        if repository and directory not in self.in_checkpoints:
             repository.remove_mirror()
+        self._let_go(directory)
+
+    def keep_mirrors(self, stored: Iterable[bytes]) -> None:
+        """Keep the mirrors that the checkpoints with these records need, and no others."""
+        before, self.in_checkpoints = self.in_checkpoints, set().union(*map(records.decode, stored))
+        for directory in before.difference(self.in_checkpoints, self.followed, self.new):
+            Repository(self.layers, directory).remove_mirror()
+
+    def encoded(self) -> bytes:
+        """The records of all that are followed."""
+        return records.encode({directory: each.record for directory, each in self.followed.items()})
+
+    def _let_go(self, directory: bytes) -> None:
+        self.followed.pop(directory, None)
+        self.new.pop(directory, None)
         self.behind.discard(directory)
         self._pinned.discard(directory)
         self._logged.pop(directory, None)
@@ -178,7 +198,9 @@ class Repositories:
             elif not repository.is_deleted:
                 with self._tolerating(directory):
                     following = self._begin(repository, events)
-                    rounds.append((repository, following, self._has_pruned(paths, events)))
+                    has_pruned = directory in self._unchecked or self._has_pruned(paths, events)
+                    self._unchecked.discard(directory)
+                    rounds.append((repository, following, has_pruned))
         yield
         for repository, following, has_pruned in rounds:
             with self._tolerating(repository.directory):

@@ -1,0 +1,78 @@
+"""The verbs that keep the whole staged state, go back to one, or copy one."""
+
+from shadowsh.changes import describe
+from shadowsh.changes.listing import list_changes
+from shadowsh.operations import checkpoint, fork, restore, states
+from shadowsh.protocol import verbs
+from shadowsh.protocol.shapes import CheckpointInfo
+from shadowsh.store.checkpoints import Checkpoint
+from shadowsh.supervisor.conversation import Conversation, handler
+
+
+def _describe(found: Checkpoint) -> CheckpointInfo:
+    return {
+        "name": found.name,
+        "time": found.about.time,
+        "last_entry": found.about.last_entry,
+        "staged": found.about.staged,
+        "by_agent": found.about.is_agents,
+    }
+
+
+def _spelled(conversation: Conversation, paths: list[bytes]) -> list[str]:
+    return [*map(conversation.staging.roots.spelled, paths)]
+
+
+@handler
+def make_a_checkpoint(
+    conversation: Conversation, request: verbs.Checkpoint
+) -> verbs.CheckpointMade:
+    is_agents = request.is_agents or conversation.caller is verbs.Caller.JAIL
+    made, unsteady = checkpoint.make_checkpoint(
+        conversation.staging, request.name, is_agents=is_agents
+    )
+    return verbs.CheckpointMade(_describe(made), _spelled(conversation, unsteady))
+
+
+@handler
+def list_checkpoints(
+    conversation: Conversation, request: verbs.ListCheckpoints
+) -> verbs.CheckpointList:
+    return verbs.CheckpointList([*map(_describe, conversation.staging.checkpoints.all())])
+
+
+@handler
+def remove_the_checkpoint(
+    conversation: Conversation, request: verbs.RemoveCheckpoint
+) -> verbs.Done:
+    is_agents = conversation.caller is verbs.Caller.JAIL
+    checkpoint.remove_checkpoint(conversation.staging, request.name, is_agents=is_agents)
+    return verbs.Done()
+
+
+@handler
+def restore_the_view(conversation: Conversation, request: verbs.Restore) -> verbs.Restored:
+    staging = conversation.staging
+    conversation.commands.log_progress()
+    state, left = checkpoint.state_at(staging, request.target)
+    done, in_use = restore.restore(staging, state, request.target)
+    paths = {step.path for step in done.steps}
+    conflicts = [c.path for c in list_changes(staging) if c.conflict and c.path in paths]
+    return verbs.Restored(
+        describe.describe_entry(staging, done, with_changes=True),
+        *(_spelled(conversation, each) for each in (conflicts, left, in_use)),
+    )
+
+
+@handler
+def fork_the_session(conversation: Conversation, request: verbs.Fork) -> verbs.Forked:
+    staging, outcome = conversation.staging, verbs.Forked()
+    if request.at is None:
+        state, unsteady = states.capture(staging)
+        outcome.unsteady = _spelled(conversation, unsteady)
+    else:
+        conversation.commands.log_progress()
+        state, left = checkpoint.state_at(staging, request.at)
+        outcome.left = _spelled(conversation, left)
+    fork.make_forks(staging, request.names, state, is_pinned=request.is_pinned)
+    return outcome
