@@ -99,8 +99,8 @@ def test_a_staged_project_file_counts_for_nothing(box):
     box.jail("printenv A", code=1)
 
 
-def test_a_busy_jail_refuses_to_go_on_showing_what_is_now_masked(box):
+def test_a_busy_jail_stops_showing_what_is_now_masked(box):
     box.write({"own": "hush"})
-    box.jail("sleep 100 > /dev/null 2>&1 &")
+    assert box.jail("cat own; sleep 100 > /dev/null 2>&1 &").stdout == "hush"
     box.configure('mask = ["own"]')
-    assert_cause_and_hint(box.jail("cat own", code=125), "shadow stop")
+    assert "hush" not in box.jail("cat own").stdout

@@ -17,7 +17,9 @@ def nested(box, script, *options, **more):
 
 def test_bubblewrap_runs_and_its_work_is_staged(box):
     box.write({"old/file": ""})
-    script = f"{BWRAP} sh -c 'echo $$; perl -e \"rename q(old), q(new) or die\"; ! touch ~/file'"
+    script = (
+        f"{BWRAP} sh -c 'echo $$; perl -e \"rename q(old), q(new) or die\"; ! touch /var/tmp/file'"
+    )
     assert "to allow: --nested" in box.jail(script, code=1).stderr
     assert nested(box, script).stdout == "2\n"
     assert "new/file" in box.kinds() and not (box.project / "new").exists()
