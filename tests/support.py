@@ -329,8 +329,9 @@ class Sandbox:
         (only,) = self._query("sessions")["sessions"]
         return only
 
-    def kill_supervisor(self):
-        pid = self.session["pid"]
+    def kill_supervisor(self, name=None):
+        session = self.json("sessions", "--session", name)["sessions"][0] if name else self.session
+        pid = session["pid"]
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: pid not in processes_with("shadowsh.supervisor.daemon"))
 

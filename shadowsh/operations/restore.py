@@ -58,8 +58,8 @@ def _is_as_wanted(row: Row | None, wanted: Row) -> bool:
 
 
 def _shown(staging: Staging, path: bytes, rows: Rows, budget: Budget) -> Entry | None:
-    """What a view with these rows has at a path. It is stored, if only the view has it."""
-    if (row := rows.get(path)) and (row.changed or staging.contents.has(row.staged)):
+    """What a view with these rows of its own has at a path. It is stored, if it is their own."""
+    if row := rows.get(path):
         with suppress(FileNotFoundError):  # a job has removed it
             return staging.contents.capture(staging.upper, path, row.staged)
     host = staging.masked_project.entry(path)
@@ -122,9 +122,11 @@ def finish_restore(staging: Staging, operation: Operation) -> None:
     for path in more.difference(steps, staging.recorder.previous):
         row = earlier.get(path)
         steps[path] = Step(path, row.staged if row else _shown(staging, path, {}, budget), None)
+    own = own_rows(staging)
     for step in steps.values():
-        is_known = (row := rows.get(step.path)) and row.staged and row.staged.content
-        step.after = row.staged if row and is_known else _shown(staging, step.path, rows, budget)
+        row = own.get(step.path)
+        is_stored = row and step.path in written and known_equal(row.staged, written[step.path])
+        step.after = row.staged if row and is_stored else _shown(staging, step.path, own, budget)
     changing = (step for step in steps.values() if not known_equal(step.before, step.after))
     operation.steps[:] = sorted(changing, key=lambda step: tree_order(step.path))
     operation.details.git, operation.details.restoring = repositories.take_moves([*steps]), None

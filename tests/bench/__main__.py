@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import commands, interactive, landing, load, network, scale, work
+from bench import commands, interactive, landing, load, network, scale, states, work
 from bench.harness import Bench
 
 SECTIONS = {
@@ -18,6 +18,7 @@ SECTIONS = {
     "output": work.output,
     "review": work.status_and_apply,
     "git": landing.one_commit,
+    "forks": states.forks_and_checkpoints,
     "idle": load.idle,
     "network": network.relay,
     "terminal": interactive.terminal,

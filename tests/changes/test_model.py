@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
@@ -54,6 +55,23 @@ def mirror(source, target):
     shutil.copytree(source, target, symlinks=True)
 
 
+def differences(one, other):
+    one, other = snapshot(one), snapshot(other)
+    return {path for path in {*one, *other} if one.get(path) != other.get(path)}
+
+
+def overlap(paths, others):
+    return any(is_within(p, o) or is_within(o, p) for p in paths for o in others)
+
+
+class Kept(NamedTuple):
+    """A checkpoint, an entry of the log or a fork, with the view that it stands for."""
+
+    kind: str
+    name: str
+    view: Path
+
+
 class Session(RuleBasedStateMachine):
     steps = 0
 
@@ -67,15 +85,28 @@ class Session(RuleBasedStateMachine):
             box.host(f"{START}; mkdir x; cd x; {START}", cwd=directory)
         self.undoable = []  # earlier views
         self.applies = []  # earlier projects
+        self.kept = []
 
     def teardown(self):
         self.holders.close()
+        self.let_go(self.kept)
         for directory in (self.host, self.view, *self.undoable, *self.applies):
             remove_tree(directory)
 
     def staged(self):
-        host, view = snapshot(self.host), snapshot(self.view)
-        return {path for path in {*host, *view} if host.get(path) != view.get(path)}
+        return differences(self.host, self.view)
+
+    def let_go(self, kept):
+        for each in list(kept):
+            self.kept.remove(each)
+            remove_tree(each.view)
+            if each.kind == "checkpoint":
+                self.box.shadow("checkpoint", "--remove", each.name)
+            elif each.kind == "fork":
+                self.box.shadow("sessions", "--remove", each.name, "--yes")
+
+    def of_kind(self, *kinds):
+        return [each for each in self.kept if each.kind in kinds]
 
     def changes(self):
         """Each with its paths as the model has them."""
@@ -109,9 +140,10 @@ class Session(RuleBasedStateMachine):
     @rule(edit=edits)
     def host_edit(self, edit):
         script, touched = edit
-        if any(is_within(p, t) or is_within(t, p) for p in self.staged() for t in touched):
+        if overlap(self.staged(), touched):
             return  # merges and conflicts have tests of their own
-        for directory in (self.box.project, self.host, self.view):
+        self.let_go(e for e in self.kept if overlap(differences(self.host, e.view), touched))
+        for directory in (self.box.project, self.host, self.view, *(e.view for e in self.kept)):
             self.box.host(script, cwd=directory, code=None)
         self.forget(self.undoable)
         self.forget(self.applies)
@@ -122,6 +154,7 @@ class Session(RuleBasedStateMachine):
         renames = [(c["path"][0], c["from"][0]) for c in changes if "from" in c]
         if not any(top in (None, p[0]) for p in self.staged()) or (top and any(map(len, renames))):
             return
+        self.let_go(self.kept)
         self.box.apply((top == "x" and self.box.elsewhere) or top or "--all")
         self.applies.append(self.copy(self.host))
         for name in top or "abcx":
@@ -132,6 +165,7 @@ class Session(RuleBasedStateMachine):
     @precondition(lambda self: self.applies)
     @rule()
     def rollback(self):
+        self.let_go(self.kept)
         self.box.shadow("apply", "--rollback")
         mirror(self.applies[-1], self.host)
         remove_tree(self.applies.pop())
@@ -160,11 +194,52 @@ class Session(RuleBasedStateMachine):
         is_directory = (self.host / path).is_dir() and not (self.host / path).is_symlink()
         if self.staged() or not is_directory or os.path.lexists(self.host / path / "c"):
             return
+        self.let_go(self.kept)
         self.box.jail(f"rm -r {path}; {script.format(path)}")
         for directory in (self.box.project, self.host, self.view):
             self.box.host(f"echo added > {path}/c", cwd=directory)
         assert "conflict" in next(c for c in self.changes() if c["path"] == path)["flags"]
         self.box.shadow("discard")
+        self.forget(self.undoable)
+        self.forget(self.applies)
+
+    @rule(is_named=st.booleans())
+    def checkpoint(self, is_named):
+        if is_named:
+            self.box.shadow("checkpoint", name := f"c{os.urandom(4).hex()}")
+        else:
+            name = str(self.box.log()[-1]["id"])
+        self.kept.append(Kept("checkpoint" if is_named else "entry", name, self.copy(self.view)))
+
+    @precondition(lambda self: self.of_kind("checkpoint", "entry"))
+    @rule(choice=st.randoms())
+    def restore(self, choice):
+        kept = choice.choice(self.of_kind("checkpoint", "entry"))
+        self.box.shadow("restore", kept.name)
+        self.changing_the_view(lambda: mirror(kept.view, self.view))
+
+    @precondition(lambda self: len(self.of_kind("fork")) < 2)
+    @rule(choice=st.randoms())
+    def fork(self, choice):
+        at = choice.choice([None, *self.of_kind("checkpoint", "entry")])
+        name = f"f{os.urandom(4).hex()}"
+        self.box.shadow("fork", name, *(["--at", at.name] if at else []))
+        self.kept.append(Kept("fork", name, self.copy(at.view if at else self.view)))
+
+    @precondition(lambda self: self.of_kind("fork"))
+    @rule(choice=st.randoms(), edit=edits, is_killed=st.booleans())
+    def work_in_a_fork(self, choice, edit, is_killed):
+        fork, script = choice.choice(self.of_kind("fork")), f"{{ {edit[0]}; }} 2>&-; {LISTING}"
+        seen = self.box.jail(script, env={"SHADOWSH_SESSION": fork.name})
+        assert seen.stdout == self.box.host(script, cwd=fork.view).stdout
+        if is_killed:
+            self.box.kill_supervisor(fork.name)
+
+    @precondition(lambda self: self.of_kind("checkpoint", "fork"))
+    @rule()
+    def forget_the_history(self):
+        self.box.shadow("gc", "--keep-days", "0", "--session", "default")
+        self.let_go(self.of_kind("entry"))
         self.forget(self.undoable)
         self.forget(self.applies)
 
@@ -176,7 +251,7 @@ class Session(RuleBasedStateMachine):
     @rule(chance=st.integers(0, 2))
     def kill_supervisor(self, chance):
         if chance == 2:
-            self.box.kill_supervisor()
+            self.box.kill_supervisor("default")
 
     @invariant()
     def matches_the_model(self):

@@ -44,15 +44,16 @@ def test_the_roots_are_wholly_before_or_wholly_after(box, how, verb, root_count)
 
 @pytest.mark.long
 @pytest.mark.parametrize("how", ["kill", "fail"])
-@pytest.mark.parametrize("verb", ["discard", "undo"])
+@pytest.mark.parametrize("verb", ["discard", "undo", "restore start"])
 def test_the_view_is_wholly_before_or_wholly_after_and_no_command_is_blamed(box, how, verb):
     fuse = install_tripwire(box)
     box.host(START)
+    box.shadow("checkpoint", "start")
     box.jail(WORK)
     staged = box.view()
     for step in itertools.count():
         fuse.write_text(f"{how} {step}")
-        result = box.shadow(verb, code=None)
+        result = box.shadow(*verb.split(), code=None)
         if fuse.exists():
             break
         view = box.view()
@@ -67,6 +68,48 @@ def test_the_view_is_wholly_before_or_wholly_after_and_no_command_is_blamed(box,
             box.shadow("undo", str(changing[-1]["id"]))
             assert box.view() == staged
     assert step > 10
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("how", ["kill", "fail"])
+def test_a_restore_of_staged_work_is_whole_or_not_begun(box, how):
+    fuse = install_tripwire(box)
+    box.host(START)
+    box.jail(WORK)
+    staged, changes = box.view(), box.changes()
+    box.shadow("checkpoint", "work")
+    for step in itertools.count():
+        box.shadow("discard")
+        fuse.write_text(f"{how} {step}")
+        box.shadow("restore", "work", code=None)
+        if fuse.exists():
+            break
+        assert (box.view(), box.changes()) in [(staged, changes), (snapshot(box.project), {})]
+    assert step > 10
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("when", ["made", "started"])
+def test_a_fork_is_whole_or_absent(box, when):
+    fuse, listing = install_tripwire(box), "find . -printf '%p %M %l\\n' | sort; grep -r '' | sort"
+    box.host(START)
+    box.jail(WORK)
+    staged = box.jail(listing).stdout
+    for step in itertools.count():
+        name, in_fork = f"f{step}", {"env": {"SHADOWSH_SESSION": f"f{step}"}}
+        if when == "started":
+            box.shadow("fork", name)
+        fuse.write_text(f"kill {step * 3}")
+        box.shadow("fork", name, code=None) if when == "made" else box.jail(
+            ":", code=None, **in_fork
+        )
+        if fuse.exists():
+            break
+        if not list(box.state.glob(f"sessions/*/{name}/session.json")):
+            box.shadow("fork", name)
+        assert box.jail(listing, **in_fork).stdout == staged
+        box.shadow("stop", "--session", name)
+    assert step > 1
 
 
 FILL = "head -c 20M /dev/zero > {}/filler 2> /dev/null"

@@ -60,6 +60,7 @@ OPERATIONS = {
     "discard": ([], ["discard"], ["undo"]),
     "undo": ([], ["undo"], ["undo", "{}"]),
     "undo of a discard": ([["discard"], ["stop"]], ["undo"], ["undo", "{}"]),
+    "restore": ([["checkpoint", "work"], ["discard"], ["stop"]], ["restore", "work"], ["undo"]),
 }
 
 
