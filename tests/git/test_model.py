@@ -164,8 +164,8 @@ class Model:
         self.has_job = True
         return None
 
-    def step(self):
-        weights = {
+    def weights(self):
+        return {
             self.work_in_the_jail: 20,
             self.work_on_the_host: 12,
             self.apply: 10,
@@ -173,10 +173,66 @@ class Model:
             self.discard: 1,
             self.start_or_stop_a_job: 8 if self.has_job else 1,
         }
+
+    def step(self):
+        weights = self.weights()
         self.random.choices(list(weights), weights.values())[0]()
         self.host_commits()
         if not self.has_job:
             self.box.jail("git fsck --no-dangling --no-reflogs")
+
+
+class Rewinding(Model):
+    """With checkpoints. A restore must give what a new session gets from the same checkpoint."""
+
+    STATE = f"{REACHED} git status --porcelain --branch; git diff HEAD; git diff --cached"
+
+    def __init__(self, box, seed):
+        super().__init__(box, seed)
+        self.checkpoints = {}  # the jail's state; None once the person may have changed something
+
+    def work_on_the_host(self):
+        self.checkpoints = dict.fromkeys(self.checkpoints)
+        super().work_on_the_host()
+
+    def _write(self, *arguments):
+        self.checkpoints = dict.fromkeys(self.checkpoints)
+        return super()._write(*arguments)
+
+    def states(self):
+        return self.box.host(self.STATE).stdout, self.box.jail(self.STATE).stdout
+
+    def checkpoint(self):
+        print("shadow checkpoint", name := f"c{len(self.checkpoints)}")
+        self.checkpoints[name] = self.states()[1]
+        self.box.shadow("checkpoint", name)
+
+    def restore(self):
+        print("shadow restore", name := self.random.choice(list(self.checkpoints)))
+        before = self.states()
+        entry = self.box.api().restore(name)
+        after = self.states()
+        assert after[0] == before[0]
+        assert self.checkpoints[name] in (None, after[1])
+        self.box.shadow("fork", twin := f"twin{entry['id']}", "--at", name)
+        assert self.box.jail(self.STATE, env={"SHADOWSH_SESSION": twin}).stdout == after[1]
+        self.box.shadow("stop", "--session", twin)
+        if self.random.random() < 0.3:
+            print("shadow undo")
+            self.box.shadow("undo", str(entry["id"]))
+            assert self.states() == before
+
+    def weights(self):
+        own = {self.checkpoint: 5, self.restore: 8 * bool(self.checkpoints)}
+        return super().weights() | own | {self.start_or_stop_a_job: 0, self.apply: 4}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(RUNS // 2))
+def test_a_restore_keeps_both_sides_commits(box, seed):
+    model = Rewinding(box, seed)
+    for _ in range(STEPS):
+        model.step()
 
 
 @pytest.mark.long
