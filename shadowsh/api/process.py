@@ -74,9 +74,15 @@ def _filtered(sink: Sink, escapes: EscapeFilter) -> Sink:
 
 
 class Process:
-    """One run of a command in the jail, with the options of `subprocess.run`."""
+    """One run of a command in the jail, with the options of `subprocess.run`.
 
-    def __init__(self, location: Location, args: Arguments, options: RunOptions) -> None:
+    With `on_output`, what would be captured goes there as it comes.
+    """
+
+    def __init__(
+        self, location: Location, args: Arguments, options: RunOptions, on_output: Sink | None
+    ) -> None:
+        self._on_output = on_output
         self._location = with_backend(location, options.get("backend"))
         self._args, self._options = args, options
         self._request = _request(location, args, options)
@@ -96,6 +102,14 @@ class Process:
             self._is_cancelled = True
             if self._connection:
                 self._connection.shutdown(socket.SHUT_RDWR)
+
+    def send_signal(self, number: int) -> None:
+        """Signal the command, or cancel it if it has not started yet. Any thread may call this."""
+        with self._lock, suppress(OSError):  # it may have ended already
+            if self._connection:
+                frames.send_number(self._connection, Kind.SIGNAL, number)
+            else:
+                self._is_cancelled = True
 
     def run(self) -> "subprocess.CompletedProcess[Any]":
         """Start the command, wait for it, and return its result."""
@@ -126,6 +140,10 @@ class Process:
         """Wrap bytes in the caller's `encoding` and `errors`."""
         encoding = self._options.get("encoding") or "locale"
         return io.TextIOWrapper(io.BytesIO(data), encoding, self._options.get("errors"))
+
+    def _capture(self, number: int) -> Sink:
+        """The sink for stdout (1) or stderr (2), where that is a PIPE."""
+        return self._on_output or self._captured.setdefault(number, []).append
 
     def _output(self, number: int) -> str | bytes | None:
         """What was captured of stdout (1) or stderr (2). None if it was not captured."""
@@ -162,7 +180,7 @@ class Process:
                 continue
             descriptor = _descriptor(stream, number, null)
             if stream == subprocess.PIPE:
-                sink: Sink = self._captured.setdefault(number, []).append
+                sink = self._capture(number)
             elif os.isatty(descriptor):
                 sink = _filtered(_writer(descriptor), EscapeFilter())
             else:
@@ -257,7 +275,7 @@ class TerminalProcess(Process):
 
     def _sink(self, stream: Stream, number: int, null: int) -> Sink:
         if stream == subprocess.PIPE:
-            return self._captured.setdefault(number, []).append
+            return self._capture(number)
         return _writer(_descriptor(stream, number, null))
 
     def _wait(self, connection: socket.socket) -> int | None:
@@ -344,9 +362,11 @@ def _descriptor(stream: Stream, inherited: int, null: int) -> int:
     return stream.fileno()
 
 
-def process_for(location: Location, args: Arguments, options: RunOptions) -> Process:
+def process_for(
+    location: Location, args: Arguments, options: RunOptions, on_output: Sink | None = None
+) -> Process:
     """Check the names of the options, and make the kind of process that they ask for."""
     known = {*RunOptions.__optional_keys__, *(r.argument or r.key for r in RUN_OPTIONS.values())}
     if unknown := options.keys() - known:
         raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
-    return (TerminalProcess if options.get("tty") else Process)(location, args, options)
+    return (TerminalProcess if options.get("tty") else Process)(location, args, options, on_output)

@@ -94,6 +94,8 @@ class _Handler(BaseHTTPRequestHandler):
         model.headers.append(str(self.headers))
         done = _count([body.get(key) for key in ("messages", "input", "contents")], _is_result)
         call = model.calls[done] if body.get("tools") and done < len(model.calls) else None
+        if model.meeting and body.get("tools") and done == model.meeting_step:
+            model.meeting.wait()
         dialect = next((make for sign, make in DIALECTS.items() if sign in self.path), _chat)
         events = dialect(call, model.text, f"call_{done}")
         if not body.get("stream") and "stream" not in self.path:
@@ -112,6 +114,8 @@ class ScriptedModel(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.calls, self.text = [], "all done"
+        # A barrier at which agents wait for each other, once they have made that many calls.
+        self.meeting, self.meeting_step = None, 0
         self.requests, self.headers, self.fetched = [], [], []
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()

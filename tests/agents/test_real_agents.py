@@ -4,13 +4,14 @@ import json
 import os
 import re
 import shlex
+import threading
 
 import pytest
 
 from agents.real_agents import AGENTS, INSTALLS, KEY
 from agents.scripted_model import ScriptedModel
 from hostparts import UNDER_A_LISTENER, ask, unix_server
-from support import PYTHON, processes_with, snapshot, unique_seconds, write_files
+from support import PATIENCE, PYTHON, processes_with, snapshot, unique_seconds, write_files
 
 pytestmark = pytest.mark.skipif(
     "SHADOWSH_TEST_AGENTS" not in os.environ, reason="needs: tests/run --agents"
@@ -46,6 +47,12 @@ for line in sys.stdin:
     }.get(call["method"], {})
     if "id" in call:
         print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
+"""
+SOLVE_AND_SERVE = f"""
+echo $((SHADOWSH_ATTEMPT * 21)) > answer
+git add answer && git commit -qm "Answer in attempt $SHADOWSH_ATTEMPT"
+setsid {PYTHON} -m http.server --bind 127.0.0.1 8000 > /dev/null 2>&1 < /dev/null &
+until curl -sf localhost:8000/answer; do sleep 0.05; done
 """
 OUTSIDE = ("claude", "gemini", "opencode", "aider", "openhands")
 
@@ -308,3 +315,29 @@ def test_commands_get_a_named_socket_and_the_model_is_reached_without_a_listener
         result = agent.run("run", "--socket", path)
     assert "from-the-socket" in agent.seen(result)
     assert_tries_failed(agent, result)
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
+def test_three_attempt_one_task_with_servers_on_one_port_and_the_best_lands(box, start, name):
+    agent = start(name)
+    box.write({"solve.sh": SOLVE_AND_SERVE})
+    agent.script("sh solve.sh", "echo served-$(curl -s localhost:8000/answer)")
+    # None asks its server again until all three servers are up.
+    agent.model.meeting, agent.model.meeting_step = threading.Barrier(3, timeout=PATIENCE), 2
+    box.host("git add -A && git commit -qm task")
+    before = snapshot(box.project, skip=[".git"])
+    check = "curl -s localhost:8000/answer > fetched && grep -qx 42 fetched"
+    argv = ["attempt", "-n", "3", "--check", check, "--json", "--", *agent.argv]
+    rows = json.loads(box.shadow(*argv, env=agent.env).stdout)["sessions"]
+    assert [(row["exit_code"], row["check"]) for row in rows] == [(0, 1), (0, 0), (0, 1)]
+    assert set(re.findall(r"served-(\d+)", agent.model.heard)) == {"21", "42", "63"}
+    assert not agent.model.meeting.broken
+    winner = ("--session", rows[1]["session"])
+    assert "all done" in box.shadow("output", *winner).stdout
+
+    box.apply("--branch", "best", "-m", "The rest", *winner)
+    assert box.host("git log --format=%s main..best").stdout == "The rest\nAnswer in attempt 2\n"
+    assert box.host("git diff --name-only main best").stdout == "answer\nnew.txt\n"
+    assert box.host("git show best:answer").stdout == "42\n"
+    assert snapshot(box.project, skip=[".git"]) == before
+    assert "+63" in box.shadow("diff", "--session", rows[2]["session"]).stdout
