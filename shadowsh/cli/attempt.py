@@ -45,9 +45,15 @@ def _as_python_options(location: Location, options: Namespace) -> AttemptOptions
 
 def _run(attempts: Attempts) -> list[Standing]:
     """Run them with their progress shown. Then tell of what shadowsh itself could not do."""
+
+    def stop(number: int, _frame: object) -> None:
+        if attempts.stopped_by:  # so that a third ends us, should a supervisor not answer
+            signal.signal(number, signal.SIG_DFL)
+        attempts.stop(number)
+
     for number in _STOPPING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda caught, _frame: attempts.stop(caught))
+            signal.signal(number, stop)
     with closing(progress_for_stderr()) as progress:
         standings = attempts.run(None if attempts.config.quiet else progress.show)
     with suppress(OSError):  # the terminal may have hung up

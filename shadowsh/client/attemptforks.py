@@ -44,10 +44,11 @@ def _scratch_session(beside: Location) -> Iterator[Location]:
     try:
         yield scratch
     finally:
-        stop(scratch.directory)
-        if (lock := try_lock(scratch.directory)) is not None:
-            with closing(lock):
-                remove_session(scratch)
+        while os.path.isdir(scratch.directory):  # its supervisor lets go of the lock last
+            stop(scratch.directory)
+            if (lock := try_lock(scratch.directory)) is not None:
+                with closing(lock):
+                    remove_session(scratch)
 
 
 def make_attempt_sessions(parent: Location, count: int, base: str | None) -> list[Location]:

@@ -39,6 +39,10 @@ def has_printed(box, word, count, log="attempt.log"):
     return sum(word in path.read_text() for path in box.state.glob(f"sessions/*/*/{log}")) == count
 
 
+def staged_in(box, name):
+    return set(column(box.json("status", "--session", name)["changes"], "path"))
+
+
 def inside(box, name, script):
     return box.jail(script, env={"SHADOWSH_SESSION": name}).stdout
 
@@ -70,9 +74,9 @@ def test_each_attempt_is_a_numbered_fork_and_the_check_leaves_no_trace(box):
     assert min(column(rows, "seconds")) > 0
     assert box.shadow("output", "--session", "attempt-1.2").stdout == "staged\nin-sub\n"
     assert box.shadow("output", "--session", "attempt-1.2", "--check").stdout == "checked-2\n"
-    winner = box.api("attempt-1.2")
     paths = {"inherited", "old", "sub/mine", "build", "build/out"}
-    assert set(column(winner.changes(), "path")) == paths and not winner.checkpoints()
+    assert staged_in(box, "attempt-1.2") == paths
+    assert box.json("checkpoint", "--list", "--session", "attempt-1.2")["checkpoints"] == []
     assert (snapshot(box.project), box.kinds()) == (before, {"inherited": "added"})
 
     parent = dict.fromkeys(KEYS) | {
@@ -94,7 +98,7 @@ def test_the_tables_commands_work_and_a_later_round_takes_new_names(box):
     table = box.shadow(*argv, "echo $SHADOWSH_ATTEMPT > second", cwd="/").stdout
     box.host(re.search(r"attempt-2.2 +passed .*(shadow apply .*)", table)[1] + " --yes", cwd="/")
     assert snapshot(box.project) == {"second": ("0o100644", b"2\n")}
-    assert column(box.api("attempt-1.1").changes(), "path") == ["first"]
+    assert staged_in(box, "attempt-1.1") == {"first"}
 
 
 def test_two_rounds_that_start_together_get_names_of_their_own(box):
@@ -144,10 +148,10 @@ def test_a_stored_result_is_read_and_one_of_another_version_is_refused(box):
 
 @pytest.mark.parametrize("flags", [[], ["--tty"]])
 def test_each_gets_all_of_a_piped_prompt(box, flags):
-    script = "cat > prompt; test -t 1 && echo on-a-terminal; true"
+    script = "cat | tr a-z A-Z; test -t 1 && echo on-a-terminal; true"
     rows = attempt(box, 2, script, *flags, "--check", "! read line", input="fix\nit\n")
     for name in column(rows, "session"):
-        assert "+fix\n+it\n" in box.api(name).diff()
+        assert "FIX\nIT\n" in printed(box, name).replace("\r", "")
         assert ("on-a-terminal" in printed(box, name)) == bool(flags)
 
 
@@ -163,7 +167,7 @@ def test_an_input_that_never_ends_holds_nothing_up_and_jobs_end_with_the_attempt
 def test_the_options_of_run_apply_to_the_command_and_the_check(box):
     write_files(box.home, {"lib/a": "old\n"})
     box.write({"sub/file": ""})
-    flags = ["--also", "../../lib", "--env", "OUR_TOKEN", "--backend", "copy"]
+    flags = ["--also", "../../lib", "--env", "OUR_TOKEN", "--backend", "copy", "--project", ".."]
     flags += ["--check", 'echo "$OUR_TOKEN"; cat ~/lib/a; touch ~/lib/by-the-check']
     options = {"env": {"OUR_TOKEN": "made-up"}, "cwd": box.project / "sub"}
     (row,) = attempt(box, 1, 'echo "new-$OUR_TOKEN" > ~/lib/a', *flags, **options)
@@ -211,7 +215,9 @@ def test_each_publishes_the_same_port_on_an_address_of_its_own(box):
     assert process.returncode == 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.long)]
+)
 def test_a_signal_stops_them_all_and_keeps_their_work(box, number):
     seconds = unique_seconds()
     script = f"""trap 'touch tidied; exit 0' TERM HUP
@@ -261,7 +267,9 @@ def test_a_killed_supervisor_fails_only_its_own_attempt(box):
     assert (column(rows, "exit_code"), column(rows, "files")) == ([125, 0], [1, 1])
 
 
-@pytest.mark.parametrize("is_running", [False, True], ids=["stopped", "running"])
+@pytest.mark.parametrize(
+    "is_running", [False, pytest.param(True, marks=pytest.mark.long)], ids=["stopped", "running"]
+)
 @pytest.mark.parametrize(
     "then", ["true", "git add -A; git commit -qm mine"], ids=["files", "commits"]
 )
