@@ -64,7 +64,9 @@ def next_steps(standings: Sequence[Standing], project: str | None, style: Style)
         "to read one's changes:": _command("diff", project, which),
         "to read what it printed:": _command("output", project, which),
         "to land it as a branch:": _command("apply", project, f"--branch NAME {which}"),
-        "to remove each of the rest:": _command("sessions", project, f"--remove {other}"),
+        "to remove each of the rest:" if len(standings) > 1 else "to remove it:": _command(
+            "sessions", project, f"--remove {other}"
+        ),
     }
     width = max(map(len, steps))
     return "".join(f"{style(what.ljust(width), DIM)} {how}\n" for what, how in steps.items())

@@ -1,0 +1,55 @@
+"""What applying one attempt does to the others."""
+
+import pytest
+from cli.test_attempt import attempt, column, inside
+
+LOOK = """grep -r '' --exclude-dir=.git . | sort; find * -printf '%p %y %m\\n' | sort
+    git log --format=%H"""
+WINS = """sed -i 1s/1/one/ shared; echo new > new; rm -r tree link; chmod +x tool; mkdir link
+    rm -r folder; echo file > folder; echo 2 > build/out"""
+
+
+def two_attempts(box, *flags, then="true"):
+    files = {"shared": "1\n2\n3\n4\n5\n", "tree/a/b": "b\n", "tool": "", "folder/c": "c\n"}
+    box.write(files | {".gitignore": "build\n", "build/out": "1\n"})
+    (box.project / "link").symlink_to("tool")
+    box.commit_all()
+    script = f"if [ $SHADOWSH_ATTEMPT = 1 ]; then {WINS}; else sed -i 5s/5/five/ shared; fi; {then}"
+    return column(attempt(box, 2, script, *flags), "session")
+
+
+def seen(box, name):
+    return inside(box, name, LOOK), box.shadow("diff", "--session", name).stdout
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "",
+        *(pytest.param(each, marks=pytest.mark.long) for each in ("--backend copy", "--base HEAD")),
+    ],
+)
+def test_no_kind_of_change_reaches_the_other_and_it_still_lands_on_top(box, flags):
+    winner, other = two_attempts(box, *flags.split())
+    before = seen(box, other)
+    box.apply("--all", "--session", winner)
+    assert seen(box, other) == before
+    box.apply("--all", "--session", other)
+    assert (box.read("shared"), box.read("new")) == ("one\n2\n3\n4\nfive\n", "new\n")
+    assert not (box.project / "tree/a/b").exists()
+
+
+def test_the_others_branch_has_its_own_work_alone(box):
+    winner, other = two_attempts(box)
+    box.apply("--all", "--session", winner)
+    box.apply("--branch", "other", "--session", other)
+    assert box.host("git diff --name-only main other").stdout == "shared\n"
+    assert box.host("git show other:shared").stdout == "1\n2\n3\n4\nfive\n"
+
+
+def test_where_both_wrote_the_others_apply_is_held_and_nothing_is_lost(box):
+    winner, other = two_attempts(box, then="echo $SHADOWSH_ATTEMPT > both")
+    box.apply("--all", "--session", winner)
+    box.apply("--all", "--session", other, code=3)
+    assert box.read("both") == "1\n"
+    assert "+2\n" in seen(box, other)[1]
