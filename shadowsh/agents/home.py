@@ -21,6 +21,7 @@ from shadowsh.agents.setup import LARGEST, parse_document
 from shadowsh.config.profile import Profile
 from shadowsh.errors import ShadowError, explain
 from shadowsh.linux.tree import ROOT, Tree, all_above, is_under, join
+from shadowsh.store.location import locked
 
 _XDG = {
     ".config": "$XDG_CONFIG_HOME",
@@ -57,7 +58,7 @@ class AgentHome:
         self, directory: str, name: str, profile: Profile, environment: Mapping[str, str]
     ) -> None:
         self._profile, self._environment = profile, environment
-        logins = f"{places.state_directory()}/logins/{name}"
+        logins = self._logins_directory = f"{places.state_directory()}/logins/{name}"
         for path in (directory, logins):
             os.makedirs(path, 0o700, exist_ok=True)
         self.tree, self._logins = Tree(directory), Tree(logins)
@@ -167,7 +168,10 @@ class AgentHome:
             try:
                 version = _read(self.tree, path)
                 if version and version[1] != self._saved.get(path):
-                    self._logins.write(path, version[1], 0o600, version[0])
+                    with locked(self._logins_directory):  # other sessions save theirs too
+                        kept = _read(self._logins, path)
+                        if not kept or kept[0] <= version[0]:
+                            self._logins.write(path, version[1], 0o600, version[0])
                     self._saved[path] = version[1]
             except OSError as error:
                 error.filename = path

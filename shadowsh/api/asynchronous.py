@@ -7,8 +7,9 @@ from functools import partial, wraps
 from subprocess import CompletedProcess
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
+from shadowsh.api.attempts import Attempts
 from shadowsh.api.process import process_for
-from shadowsh.api.results import Arguments, Path, RunOptions
+from shadowsh.api.results import Arguments, AttemptOptions, Comparison, Path, RunOptions
 from shadowsh.api.session import Session
 
 _Parameters = ParamSpec("_Parameters")
@@ -59,6 +60,20 @@ class AsyncSession:
         made = await _in_own_thread(partial(self.session.fork, name, at))
         return AsyncSession(made.project, made.name)
 
+    async def attempt(
+        self, args: Arguments, n: int, **options: Unpack[AttemptOptions]
+    ) -> list[Comparison]:
+        attempts = Attempts(self.session.location, args, n, options)
+        running = asyncio.ensure_future(_in_own_thread(attempts.run))
+        try:
+            return [each.row for each in await asyncio.shield(running)]
+        except asyncio.CancelledError:
+            attempts.stop()
+            await asyncio.wait([running])
+            raise
+
+    compare = _awaitable(Session.compare)
+    output = _awaitable(Session.output)
     spawn = _awaitable(Session.spawn)
     status = _awaitable(Session.status)
     changes = _awaitable(Session.changes)

@@ -5,13 +5,15 @@ from typing import IO, Any, TypedDict
 
 from shadowsh.api.policy import Path, Policy
 from shadowsh.errors import EXIT_HELD, ShadowError
-from shadowsh.protocol.shapes import Blocked, Change, LogEntry
+from shadowsh.protocol.shapes import Blocked, Change, Comparison, LogEntry
 
 __all__ = [
     "Applied",
     "Arguments",
+    "AttemptOptions",
     "Blocked",
     "Change",
+    "Comparison",
     "ConflictError",
     "LogEntry",
     "Path",
@@ -46,6 +48,19 @@ class RunOptions(Policy, total=False):
     text: bool | None
     encoding: str | None
     errors: str | None
+
+
+class AttemptOptions(Policy, total=False):
+    """Those of `RunOptions` that make sense for several commands at once, and two more."""
+
+    check: str | None  # a shell command
+    base: str | None
+    input: str | bytes | None
+    stdin: Stream
+    shell: bool
+    cwd: Path | None
+    env: Mapping[str, str] | None
+    timeout: float | None
 
 
 class ConflictError(ShadowError):

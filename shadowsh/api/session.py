@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from shadowsh.api.results import (
     Applied,
     Arguments,
+    AttemptOptions,
     Change,
+    Comparison,
     ConflictError,
     LogEntry,
     Path,
@@ -63,6 +65,27 @@ class Session:
         from shadowsh.api.terminals import spawn
 
         return spawn(self.location, args, options)
+
+    def attempt(
+        self, args: Arguments, n: int, **options: Unpack[AttemptOptions]
+    ) -> list[Comparison]:
+        """Run a command in `n` new forks at once, then the shell command `check` in each."""
+        from shadowsh.api.attempts import Attempts
+
+        return [each.row for each in Attempts(self.location, args, n, options).run()]
+
+    def compare(self, *sessions: str) -> list[Comparison]:
+        """A row for each of the named sessions, or else for all those of the project."""
+        from shadowsh.client.comparing import compare
+
+        return [each.row for each in compare(self.project, sessions)]
+
+    def output(self, *, check: bool = False) -> bytes:
+        """What this attempt's command, or its check, has printed."""
+        from shadowsh.store.attempts import open_output
+
+        with open_output(self.location, of_check=check) as file:
+            return file.read()
 
     def _paths(self, paths: Paths) -> list[str] | None:
         if paths is None:

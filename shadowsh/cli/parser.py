@@ -92,6 +92,22 @@ def build_parser() -> Parser:
 
     _add_run_options(verb("shell", "start a shell that shows, and asks about, what you change"))
 
+    attempt = verb("attempt", "run a command in several forks at once, and compare", json=True)
+    add = attempt.add_argument
+    add("-n", "--count", type=_count, required=True, metavar="N", help="how many, up to 32")
+    add("--check", metavar="CMD", help="a shell command that each attempt must then pass")
+    add("--no-check", dest="check", action="store_const", const="", help="skip the configured one")
+    _add_run_options(attempt)
+    add("command", nargs=argparse.REMAINDER, metavar="-- CMD...")
+
+    add = verb(
+        "compare", "show how much each session changes, and how it did", json=True
+    ).add_argument
+    add("sessions", nargs="*", metavar="SESSION", help="by default all those of the project")
+
+    add = verb("output", "print what the attempt in that session has printed").add_argument
+    add("--check", action="store_true", help="what its check has printed")
+
     add = verb("status", "list what is staged", json=True).add_argument
     add("--policy", action="store_true", help="list the rules in force, and where each came from")
 

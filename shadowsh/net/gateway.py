@@ -128,10 +128,10 @@ class Gateway:
     def follow_rules(self) -> None:
         """Get ready for a command. There is nothing to do, as each connect() is announced."""
 
-    def publish(self, port: int) -> None:
+    def publish(self, port: int, address: Address = LOOPBACK[4]) -> None:
         """Relay a port of the host's loopback to the same port in the cell."""
         if port not in self._published:
-            listener = self._published[port] = listen_on((LOOPBACK[4], port))
+            listener = self._published[port] = listen_on((address, port))
             accept = partial(self._accept_all, listener, self._relay_inward)
             self._accepting[listener.fileno()] = accept
             self._waiting.register(listener, select.EPOLLIN)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from shadowsh.config.hosts import LOCALHOST, Network
+from shadowsh.config.hosts import LOCALHOST, Address, Network
 from shadowsh.logs import log
 from shadowsh.net import interface, redirect
 from shadowsh.net.gateway import LOOPBACK, Endpoint, Gateway, Reporter, listen_on
@@ -119,9 +119,9 @@ class StandingGateway(Gateway):
     def _relay_redirected(self, inner: socket.socket) -> None:
         self._relay_to(redirect.original_destination(inner), _UNKNOWN_PID, inner)
 
-    def publish(self, port: int) -> None:
+    def publish(self, port: int, address: Address = LOOPBACK[4]) -> None:
         is_new = port not in self._published
-        super().publish(port)
+        super().publish(port, address)
         if is_new:  # or a port that is also allowed would be relayed in a circle
             self.follow_rules()
 

@@ -125,3 +125,15 @@ class FileStatistics(TypedDict):
     added: int
     removed: int
     sizes: NotRequired[tuple[int, int]]  # of a binary file, before and after
+
+
+class Comparison(TypedDict):
+    """One session, as `compare --json` lists it."""
+
+    session: str
+    exit_code: int | None
+    check: int | None
+    files: int
+    insertions: int
+    deletions: int
+    seconds: float | None

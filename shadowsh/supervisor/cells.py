@@ -20,7 +20,7 @@ from shadowsh.jail.root import JailRoot
 from shadowsh.linux.seccomp import Notification
 from shadowsh.net.outbound import Outbound
 from shadowsh.policy.discovery import discover
-from shadowsh.policy.environment import EnvironmentFilter, as_mapping
+from shadowsh.policy.environment import EnvironmentFilter, as_mapping, lookup
 from shadowsh.policy.facts import Facts
 from shadowsh.policy.hidden import exposed_paths
 from shadowsh.store.location import Location
@@ -295,7 +295,7 @@ class Cells:
         outbound = Outbound(self._live.rules(run.options), as_mapping(environment))
         with self.own(self.root(), run, outbound) as cell:
             for port in run.options.get("publish", ()):
-                publish(cell, port)
+                publish(cell, port, lookup(environment, b"SHADOWSH_ATTEMPT"))
             if unseen := RunExposure(self._workspace, run).covered_changes(cell):
                 notify(
                     f"--expose shows the real {name_some(unseen)}, so this command does not see "

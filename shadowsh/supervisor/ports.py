@@ -1,15 +1,19 @@
 """The ports of the jail that the host can reach."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable
+from ipaddress import IPv4Address
 
 from shadowsh.errors import ShadowError, explain
 from shadowsh.jail.cell import Cell
 
 
-def publish(cell: Cell, port: int) -> None:
+def publish(cell: Cell, port: int, attempt: str = "") -> None:
+    """Attempts all name the same port, so attempt number N gets it on the address 127.0.0.N."""
+    last = attempt if re.fullmatch("[1-9][0-9]?", attempt) else "1"
     try:
-        cell.gateway.publish(port)
+        cell.gateway.publish(port, IPv4Address(f"127.0.0.{last}"))
     except OSError as error:
         message = explain(f"publish port {port}", error).message
         raise ShadowError(message, "stop what uses it on the host, or take another") from None

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import commands, interactive, landing, load, network, scale, states, work
+from bench import attempts, commands, interactive, landing, load, network, scale, states, work
 from bench.harness import Bench
 
 SECTIONS = {
@@ -20,6 +20,7 @@ SECTIONS = {
     "git": landing.one_commit,
     "forks": states.forks_and_checkpoints,
     "idle": load.idle,
+    "attempts": attempts.sixteen_at_once,
     "network": network.relay,
     "terminal": interactive.terminal,
     "scale": scale.ten_times,
