@@ -16,24 +16,26 @@ _NO_VERSION = bytes(4)  # a greeting whose version is empty
 
 def stop(directory: str) -> bool:
     """Stop a session, and wait until its processes have ended. Returns whether it was running."""
-    was_running = False
+    was_running = has_gone = False
     deadline = time.monotonic() + STOP_SECONDS
     while os.path.isdir(directory) and time.monotonic() < deadline:
         if connection := try_connect(directory):
             with connection:
+                if has_gone:  # another client has started the session again
+                    return True
                 try:
                     frames.send(connection, Kind.STOP)
                 except ConnectionError:  # it is already exiting
                     continue
                 if frames.receive(connection):
-                    frames.receive(connection)  # until it has gone
-                    return True
+                    frames.receive(connection)  # until it exits; its lock may go a moment later
+                    has_gone = True
             was_running = True
         elif (lock := try_lock(directory)) is not None:
             os.close(lock)
             return was_running
-        time.sleep(0.01)
-    if os.path.isdir(directory):
+        time.sleep(0.001 if has_gone else 0.01)
+    if os.path.isdir(directory) and not has_gone:
         raise ShadowError("the session's supervisor does not answer")
     return was_running
 

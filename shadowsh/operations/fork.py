@@ -80,13 +80,16 @@ def make_forks(
         remove_tree(building)
         stack.callback(remove_tree, building)
         sides = (side for row in state.rows.values() for side in (row.base, row.staged))
-        staging.contents.share({side.content for side in sides if side}, names)
+        pinned = staging.masked_project.pins()
+        staging.contents.share({e.content for e in (*sides, *pinned.values()) if e}, names)
         for location in locations:
             draft = copy.copy(location)
             draft.directory = f"{building}/{location.name}"
             os.makedirs(draft.directory, 0o700)
-            if is_pinned:
+            if is_pinned or pinned:
                 os.mkdir(f"{draft.directory}/{pins.DIRECTORY}", 0o700)
+            if pinned:
+                pins.leave_pins(draft.directory, pinned)
             copy_outside_work(staging.directory, draft.directory, project)
             _write_ledger(staging, draft, state)
             replace_manifest(draft.manifest, manifest | {"session": location.name})

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from shadowsh.gitrepo.landed import GitStep
-from shadowsh.gitrepo.parts import Part, part_of
+from shadowsh.gitrepo.parts import HEAD
+from shadowsh.gitrepo.refs import SYMBOLIC, is_head, is_name
+from shadowsh.linux.tree import GRAFT, all_above, join
 from shadowsh.store.history import Step
 from shadowsh.store.pins import Pinned, leave_pins, other_pinned_sessions
 from shadowsh.view.staging import Staging
@@ -13,14 +15,27 @@ from shadowsh.view.staging import Staging
 _WRITTEN_WITH_REFS = (b"packed-refs", b"refs/stash", b"logs/refs/stash")
 
 
-def _git_files(staging: Staging, step: GitStep) -> Iterator[bytes]:
-    """The files that have a repository's refs and index. A ref can be spread over several."""
-    if step.indexes or any(move.name not in step.ours for move in step.moves):
-        repository = staging.repositories.at(step.repository)
-        moved = (move.name for move in step.moves if part_of(move.name) is Part.REFS)
-        yield from map(repository.path, {*repository.read_host_files(), *moved})
-        yield from map(repository.path, _WRITTEN_WITH_REFS)
-        yield from map(repository.index_path, step.indexes)
+def _repositories(staging: Staging, steps: list[Step], git: list[GitStep]) -> set[bytes]:
+    """The git directories whose refs move now, or when the person commits what is written."""
+    above = all_above(step.path for step in steps)
+    found = {join(directory, b".git") for directory in above}
+    found |= {GRAFT} if steps and staging.roots.linked else set()
+    found = {each for each in found if staging.project.entry(join(each, HEAD))}
+    # A new branch that the apply makes by itself disturbs nobody.
+    moving = (s for s in git if s.indexes or any(move.name not in s.ours for move in s.moves))
+    return found | {step.repository for step in moving}
+
+
+def _git_files(staging: Staging, directory: bytes, git: list[GitStep]) -> Iterator[bytes]:
+    """The files that have a repository's refs and indexes, and those that soon may."""
+    repository = staging.repositories.at(directory)
+    files = repository.read_host_files()
+    heads = list(filter(is_head, files))
+    branches = (files[head].strip().removeprefix(SYMBOLIC) for head in heads)
+    moved = (move.name for step in git if step.repository == directory for move in step.moves)
+    names = {*files, *_WRITTEN_WITH_REFS, *filter(is_name, (*branches, *moved))}
+    yield from map(repository.path, names)
+    yield from map(repository.index_path, heads)
 
 
 def pin_for_attempts(staging: Staging, steps: list[Step], git: list[GitStep]) -> None:
@@ -28,10 +43,9 @@ def pin_for_attempts(staging: Staging, steps: list[Step], git: list[GitStep]) ->
     if not (names := other_pinned_sessions(staging.directory)):
         return
     host, pinned = staging.masked_project, Pinned()
-    paths = [
-        *(step.path for step in steps),
-        *(p for each in git for p in _git_files(staging, each)),
-    ]
+    paths = [step.path for step in steps]
+    for directory in _repositories(staging, steps, git):
+        paths += _git_files(staging, directory, git)
     for path, entry in zip(paths, host.entries(paths), strict=True):
         if path not in host.masks:
             with suppress(FileNotFoundError):  # the person has just removed it

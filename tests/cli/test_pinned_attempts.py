@@ -53,3 +53,18 @@ def test_where_both_wrote_the_others_apply_is_held_and_nothing_is_lost(box):
     box.apply("--all", "--session", other, code=3)
     assert box.read("both") == "1\n"
     assert "+2\n" in seen(box, other)[1]
+
+
+def test_committing_the_winner_does_not_change_the_other(box):
+    winner, other = two_attempts(box)
+    before = seen(box, other), inside(box, other, "git status --short")
+    box.apply("--all", "--session", winner)
+    box.host("git add -A; git commit -qm winner")
+    assert (seen(box, other), inside(box, other, "git status --short")) == before
+
+
+def test_a_fork_of_the_other_sees_what_that_sees(box):
+    winner, other = two_attempts(box)
+    box.apply("--all", "--session", winner)
+    box.shadow("fork", "later", "--session", other)
+    assert seen(box, "later") == seen(box, other)
