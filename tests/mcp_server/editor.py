@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 
 from support import PATIENCE
 
@@ -41,6 +41,6 @@ def connected(box, *options, cwd=None, env=None):
     )
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(server)) as client,
+        portal.wrap_async_context_manager(Client(stdio_client(server))) as client,
     ):
         yield Editor(portal, client)

@@ -6,6 +6,9 @@ import re
 
 import pytest
 
+from shadowsh.errors import ShadowError
+from shadowsh.mcp.fileaccess import FileAccess
+from shadowsh.mcp.jail import Jail
 from shadowsh.mcp.output import MOST_BYTES
 
 from mcp_server.editor import connected
@@ -83,6 +86,18 @@ def test_overlapping_edits_of_one_file_all_land(shared_box, editor):
     calls = [editor.start("edit_file", path="many", old=f"<{n}>", new=f"{n}") for n in range(10)]
     assert not any(call.result(PATIENCE).is_error for call in calls)
     assert staged_bytes(shared_box, "many").split() == [b"%d" % n for n in range(10)]
+
+
+def test_a_write_does_not_overwrite_what_a_job_wrote_since_the_read(shared_box):
+    def use(file):
+        file.write(file.read(file.size).upper())
+        shared_box.jail("echo job >> raced")
+        return "done"
+
+    shared_box.jail("echo first > raced")
+    with pytest.raises(ShadowError, match="another process changed it"):
+        FileAccess(Jail(shared_box.api().location, {}), "edit_file", "raced", use).answer()
+    assert staged_bytes(shared_box, "raced") == b"first\njob\n"
 
 
 def test_a_write_is_one_readable_log_entry_that_can_be_undone(shared_box, editor):
