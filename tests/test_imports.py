@@ -9,12 +9,12 @@ from support import PYTHON
 
 PACKAGE = Path(shadowsh.__file__).parent
 DOWNWARD = [
-    *("cli", "api", "terminal", "doctor", "client", "supervisor", "agents", "operations"),
+    *("cli", "mcp", "api", "terminal", "doctor", "client", "supervisor", "agents", "operations"),
     *("changes", "git", "view", "jail", "net", "policy", "guards", "secrets", "store"),
     *("gitrepo", "config", "protocol", "the modules at the top", "text", "linux"),
 ]
 HEAVY = {"asyncio", "pathspec", "prompt_toolkit", "pyroute2", "pyseccomp", "rapidfuzz"}
-HEAVY |= {"pexpect", "ptyprocess", "pygments", "watchdog"}
+HEAVY |= {"mcp", "pexpect", "ptyprocess", "pygments", "watchdog"}
 
 
 def module_name(path):
@@ -77,7 +77,7 @@ def test_only_the_store_speaks_sql():
 
 def test_the_front_ends_reach_a_session_through_the_client_alone():
     for module in MODULES:
-        if module.split(".")[1] in ("cli", "terminal", "api"):
+        if module.split(".")[1] in ("cli", "mcp", "terminal", "api"):
             reached = {name.split(".")[1] for name in imports_of(module)}
             assert not reached & {"supervisor", "view", "changes", "net"}, module
             # `export` alone also works on a session whose supervisor cannot start.

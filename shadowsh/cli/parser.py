@@ -33,9 +33,11 @@ def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
 _count = _explaining(whole_number)
 
 
-def _add_run_options(parser: Parser) -> None:
+def _add_run_options(parser: Parser, *, without: tuple[str, ...] = ()) -> None:
     parser.add_argument("--base", metavar="REF", help="start a new session from that commit")
     for key, row in RUN_OPTIONS.items():
+        if key in without:
+            continue
         add = partial(
             parser.add_argument, *filter(None, (row.short_flag, row.spelled)), help=row.help
         )
@@ -182,6 +184,11 @@ def build_parser() -> Parser:
 
     add = verb("env", "print the exports that give an agent the jail as its shell").add_argument
     add("agent", nargs="?", metavar="AGENT", help="its profile, for the variables that it needs")
+
+    _add_run_options(
+        verb("mcp", "serve the jail's tools to an agent in an editor, by MCP on stdio"),
+        without=("publish", "tty", "agent", "quiet"),
+    )
 
     verb("trust", "accept the project's .shadowsh.toml as it is now")
 

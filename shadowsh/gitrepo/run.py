@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 
 from shadowsh.errors import ShadowError
 from shadowsh.hostgit import git_environment
+from shadowsh.linux.handles import memory_file
 from shadowsh.text.quoting import printable
 
 _SETTINGS = (
@@ -54,7 +55,7 @@ class Git(NamedTuple):
         """Return git's stdout, unless that goes to `output`. Raises GitFailed."""
         options = [word for setting in self.settings for word in ("-c", setting)]
         # Input comes from a file, so that git reads all of it even if we are killed.
-        with open(os.memfd_create("git input"), "w+b") as given:
+        with open(memory_file(b"git input"), "w+b") as given:
             if isinstance(feed, bytes):
                 given.write(feed)
                 feed = given

@@ -31,7 +31,7 @@ _SENSITIVE = {
       | \.(codex|cursor|windsurf|openhands)/hooks\.json | \.cursor/(cli|environment|worktrees)\.json
       | opencode\.jsonc? | \.opencode/(plugins?|tools?|package\.json) | \.(cline|amp)/plugins
       | \.aider\.(conf|model\.settings)\.yml | \.roo/tools | \.openhands/(setup|pre-commit)\.sh
-      | \.amp/settings\.jsonc? | \.github/copilot/settings(\.local)?\.json""",
+      | \.amp/settings\.jsonc? | \.github/copilot/settings(\.local)?\.json | \.roomodes""",
     CONFIGURES_AN_EDITOR: r"""
         \.vscode/(tasks|launch|settings)\.json | [^/]*\.code-workspace | \.devcontainer(\.json)?
       | \.zed/(tasks|settings|debug)\.json | \.helix/(config|languages)\.toml
