@@ -17,8 +17,8 @@ from shadowsh.mcp.jail import Jail
 from shadowsh.text.quoting import quote
 
 _INSTALL = (
-    "run the one for your installer: pip install 'shadowsh[mcp]'; "
-    "pipx install --force 'shadowsh[mcp]'; uv tool install --force 'shadowsh[mcp]'"
+    "install the extra shadowsh[mcp]; in the checkout, run one of: pip install '.[mcp]'; "
+    "pipx install --force '.[mcp]'; uv tool install --force '.[mcp]'"
 )
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 
