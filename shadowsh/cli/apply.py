@@ -2,10 +2,12 @@
 
 import sys
 from argparse import Namespace
+from functools import partial
 
 from msgspec.structs import replace
 
 from shadowsh.cli.common import location_of, paths_of, print_json
+from shadowsh.client.check import CheckError
 from shadowsh.client.control import Control
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
@@ -14,6 +16,7 @@ from shadowsh.protocol.shapes import Change
 from shadowsh.store.location import Location
 from shadowsh.terminal import outcome, outside, summary
 from shadowsh.terminal.ask import confirm, has_person
+from shadowsh.terminal.check import ShownCheck
 from shadowsh.terminal.progress import progress_bar
 from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import quote
@@ -31,9 +34,24 @@ def _roll_back(location: Location, options: Namespace) -> int:
     return 0
 
 
-def _write(control: Control, request: verbs.Apply | verbs.MakeBranch) -> verbs.ApplyOutcome:
+def check_of(options: Namespace) -> str | bool:
+    """The check that the flags ask for, as `land` takes it."""
+    command: str | None = options.check
+    if command is None:
+        return not options.no_check
+    if options.no_check:
+        options.parser.error("give --check or --no-check, not both")
+    if not command.strip():
+        options.parser.error("--check needs a command")
+    return command
+
+
+def _write(
+    control: Control, request: verbs.Apply | verbs.MakeBranch, options: Namespace
+) -> verbs.ApplyOutcome:
+    shown = partial(ShownCheck, may_use_stdout=not options.json)
     with progress_bar("writing") as progress:
-        return land(control, request, progress)
+        return land(control, request, progress, check=check_of(options), make_check=shown)
 
 
 def _ask(offered: list[Change], question: str) -> None:
@@ -54,14 +72,14 @@ def _apply(control: Control, options: Namespace) -> verbs.ApplyOutcome:
         sign=options.sign,
     )
     if options.yes:
-        return _write(control, request)
+        return _write(control, request, options)
     preview = land(control, replace(request, is_preview=True))
     if not (offered := preview.applied):
         return preview
     _ask(offered, f"apply {summary.count(offered)}?")
     approved = summary.paths_of(offered)
     reply = _write(
-        control, replace(request, paths=approved, is_exact=True, snapshot=preview.snapshot)
+        control, replace(request, paths=approved, is_exact=True, snapshot=preview.snapshot), options
     )
     return replace(reply, held=preview.held + reply.held)
 
@@ -77,7 +95,7 @@ def _make_branch(control: Control, options: Namespace) -> verbs.ApplyOutcome:
             return preview
         _ask(preview.applied, f"make the branch {quote(name)}?")
         request.snapshot = preview.snapshot
-    return _write(control, request)
+    return _write(control, request, options)
 
 
 def _check_usage(options: Namespace) -> None:
@@ -88,12 +106,21 @@ def _check_usage(options: Namespace) -> None:
         refuse("--rollback takes neither --force nor --include-sensitive")
     if options.rollback and options.sign:
         refuse("--rollback does not take --sign")
+    if isinstance(check_of(options), str) and options.rollback:
+        refuse("--rollback does not take --check")
     if is_branch and (options.force or options.rebase):
         refuse("--branch takes neither --force nor --rebase")
     if options.rebase and not options.all:
         refuse("--rebase needs --all")
     if options.message is not None and not is_branch:
         refuse("-m needs --branch")
+
+
+def _print_json(location: Location, reply: verbs.ApplyOutcome) -> None:
+    changes = {"applied": reply.applied, "held": reply.held, "conflicts": reply.conflicts}
+    checked = {} if reply.check is None else {"check": reply.check}
+    print_json(location, **changes, outside=reply.outside, **checked)
+    sys.stderr.writelines(f"shadow: {note}\n" for note in reply.notes)
 
 
 def main(options: Namespace) -> int:
@@ -104,11 +131,14 @@ def main(options: Namespace) -> int:
     reply = verbs.ApplyOutcome()
     if location.exists():
         with Control(location) as control:
-            reply = (_apply if options.branch is None else _make_branch)(control, options)
+            try:
+                reply = (_apply if options.branch is None else _make_branch)(control, options)
+            except CheckError as failure:
+                if options.json:
+                    _print_json(location, verbs.ApplyOutcome(check=failure.returncode))
+                raise
     if options.json:
-        changes = {"applied": reply.applied, "held": reply.held, "conflicts": reply.conflicts}
-        print_json(location, **changes, outside=reply.outside)
-        sys.stderr.writelines(f"shadow: {note}\n" for note in reply.notes)
+        _print_json(location, reply)
     elif reply.applied and options.branch is not None:
         print(outcome.branch_made(options.branch, reply))
     elif reply.applied or not (reply.held or reply.conflicts):

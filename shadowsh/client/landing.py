@@ -1,10 +1,12 @@
-"""Asking for an apply or a branch, and signing its commits on the way if the person wants that."""
+"""Asking for an apply or a branch, with its check and the signing of its commits on the way."""
 
 import os
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from shadowsh.client.check import Check, configured_check, try_out
 from shadowsh.client.control import Control, Progress, ask
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
@@ -14,6 +16,8 @@ from shadowsh.store.location import Location
 from shadowsh.text.quoting import quote
 
 DEFAULT_MESSAGE = "Uncommitted changes from shadowsh"
+
+_Landing = verbs.Apply | verbs.MakeBranch | verbs.LandChecked
 
 
 def apply_request(
@@ -73,12 +77,31 @@ def roll_back(location: Location, progress: Progress | None = None) -> list[Chan
 
 
 def land(
-    control: Control, request: verbs.Apply | verbs.MakeBranch, progress: Progress | None = None
+    control: Control,
+    request: verbs.Apply | verbs.MakeBranch,
+    progress: Progress | None = None,
+    *,
+    check: str | bool = True,
+    make_check: Callable[[str], Check] = Check,
 ) -> verbs.ApplyOutcome:
-    """Carry a request out, and name the processes whose files it holds back."""
-    reply = control.call(request, progress)
+    """Carry a request out, and name the processes whose files it holds back.
+
+    `check` is a command that must pass first; or True for the settings' one, or False for none.
+    """
+    if not isinstance(check, str | bool):  # or a list of words would pass for no check
+        raise TypeError("check must be a shell command, or False")
+    command, warning = check if isinstance(check, str) else None, ""
+    if check is True and not request.is_preview:
+        command, warning = configured_check(control.location.project)
+    last: _Landing = request
+    if command is None or request.is_preview:
+        reply = control.call(request, progress)
+    elif (reply := try_out(control, request, make_check(command))).applied:
+        reply = control.call(last := verbs.LandChecked(request.signed), progress)
     if reply.to_sign:
-        reply = _sign_and_repeat(control, request, reply, progress)
+        reply = _sign_and_repeat(control, last, reply, progress)
+    if warning:
+        reply.notes.append(warning)
     uses = [change["in_use"] for change in reply.held if "in_use" in change]
     _name_host_processes(control.location.project, uses)
     return reply
@@ -86,7 +109,7 @@ def land(
 
 def _sign_and_repeat(
     control: Control,
-    request: verbs.Apply | verbs.MakeBranch,
+    request: _Landing,
     reply: verbs.ApplyOutcome,
     progress: Progress | None,
 ) -> verbs.ApplyOutcome:
@@ -99,7 +122,9 @@ def _sign_and_repeat(
     signed: dict[str, str] = {}
     for directory, commits in reply.to_sign.items():
         signed |= sign(host_git(project, directory), commits, git_environment(project))
-    reply = control.call(replace(request, signed=signed, snapshot=reply.snapshot), progress)
+    if not isinstance(request, verbs.LandChecked):
+        request = replace(request, snapshot=reply.snapshot)
+    reply = control.call(replace(request, signed=signed), progress)
     if reply.to_sign:
         raise ShadowError("the commits changed while they were signed", "try again", EXIT_HELD)
     return reply

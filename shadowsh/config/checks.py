@@ -47,6 +47,11 @@ def text(value: str) -> None:
         raise ValueError("it is empty, or holds a NUL")
 
 
+def command(value: str) -> None:
+    """Check a shell command. A blank one would always succeed."""
+    text(value.strip())
+
+
 def host(value: str) -> None:
     """Check an entry of allow_host or deny_host."""
     from shadowsh.config.hosts import parse_rules

@@ -144,6 +144,9 @@ class Options:
     allow_missing: tuple[Literal["landlock"], ...] = _row((), "layers that the kernel may lack")
     quiet: bool = _row(False, "print no summary", flag="", short_flag="-q", is_for_the_client=True)
     prompt: Literal["command", "exit", "never"] = _row("command", "when the interactive shell asks")
+    check: str | None = _row(
+        None, "a shell command that must pass on what an apply would land", check=checks.command
+    )
     idle_minutes: float = _row(
         30, "how long an unused session keeps running", check=checks.between(1e-9, 1e6)
     )

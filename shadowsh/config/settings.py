@@ -53,6 +53,11 @@ def _is_trusted(project: str, raw: bytes) -> bool:
     return False
 
 
+def was_ever_trusted(project: str) -> bool:
+    """Whether the person has trusted any version of the project's file."""
+    return os.path.exists(_trust_file(project))
+
+
 def files_of(project: str) -> tuple[str, str, str]:
     """The files that settings depend on: the person's, the project's, and the trust record."""
     return places.config_file(), os.path.join(project, PROJECT_FILE), _trust_file(project)

@@ -3,6 +3,7 @@
 import stat
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 import msgspec
 
@@ -10,11 +11,13 @@ from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.gitrepo.parts import Part
 from shadowsh.linux.tree import tree_order
 from shadowsh.operations import journal
+from shadowsh.operations.baseline import Baseline
 from shadowsh.operations.landing import Landing
 from shadowsh.operations.originals import describe_original, without_acl_mask
 from shadowsh.operations.plan import Plan
 from shadowsh.operations.transition import Progress
 from shadowsh.operations.unmask import unmask
+from shadowsh.protocol.verbs import ApplyOutcome
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.store.transaction import Transaction
@@ -28,7 +31,20 @@ from shadowsh.view.staging import Staging
 _PRIVILEGE = stat.S_ISUID | stat.S_ISGID
 
 
-def _without_privilege(entry: Entry | None) -> Entry | None:
+@dataclass(eq=False)
+class Prepared:
+    """An apply or a branch with every byte stored and every commit made. Nothing is written yet."""
+
+    steps: list[Step]
+    landings: list[Landing]
+    outcome: ApplyOutcome  # what to report once it has landed
+    force: bool = False
+    is_all: bool = False  # the person named no paths
+    is_branch: bool = False
+    baseline: Baseline | None = None  # the project as a check is given it
+
+
+def without_privilege(entry: Entry | None) -> Entry | None:
     """The entry, without a file's setuid and setgid bits."""
     if entry is None or not is_file(entry) or not entry.mode & _PRIVILEGE:
         return entry
@@ -136,7 +152,7 @@ def apply_steps(
                 staging.unstage(step.path)  # the view is to lose the setuid bit, or get a new mask
         transaction.set_state(operation.id, State.DONE)
 
-    stripped = [Step(s.path, s.before, _without_privilege(s.after), s.conflict) for s in steps]
+    stripped = [Step(s.path, s.before, without_privilege(s.after), s.conflict) for s in steps]
     details = Details(time.time(), git=[landing.step for landing in landings])
     real = unmask(staging, stripped)
     masks = staging.masked_project.masks

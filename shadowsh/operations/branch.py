@@ -18,7 +18,7 @@ from shadowsh.gitrepo.landed import GitStep
 from shadowsh.gitrepo.refs import BRANCHES, Move
 from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, join, split, top_of
 from shadowsh.operations.base import top_repository
-from shadowsh.operations.landing import Landing, add_objects, pointed_at
+from shadowsh.operations.landing import Landing, pointed_at
 from shadowsh.store.entry import Entry
 from shadowsh.text.quoting import name_some, quote
 from shadowsh.view import write
@@ -140,9 +140,9 @@ def plan_branch(staging: Staging, picture: Picture, name: str | None) -> Branch:
 
 
 def make_commit(staging: Staging, branch: Branch, message: str, time: int) -> Landing:
-    """Add the branch's objects to the host, whose own git filters and commits the files."""
+    """Have the host's own git filter and commit the files. The objects go to the mirror."""
     repository, tip, files = branch.work.repository, branch.tip, branch.changes[1:]
-    add_objects(repository, refs.ids_of([tip]))
+    repository.admit(refs.ids_of([tip]))
     if files:
         with TemporaryDirectory(dir=staging.directory, prefix="branch-") as scratch:
             os.mkdir(top := f"{scratch}/files")
@@ -154,6 +154,7 @@ def make_commit(staging: Staging, branch: Branch, message: str, time: int) -> La
                         tree, change.path, change.staged, staging.contents.data, change.path
                     )
             git = repository.host.of_checkout(branch.head, top).with_variables(
+                GIT_OBJECT_DIRECTORY=f"{repository.mirror.git.directory}/objects",
                 GIT_INDEX_FILE=f"{scratch}/index",
                 GIT_AUTHOR_DATE=f"@{time}",
                 GIT_COMMITTER_DATE=f"@{time}",
@@ -171,4 +172,4 @@ def make_commit(staging: Staging, branch: Branch, message: str, time: int) -> La
                 "commit-tree", "--no-gpg-sign", git.run("write-tree").strip(), *parent, feed=text
             ).strip()
     step = GitStep(repository.directory, [Move(branch.name, None, tip)], ours=[branch.name])
-    return Landing(branch.work, step, set(), signable={branch.name})
+    return Landing(branch.work, step, refs.ids_of([tip]), signable={branch.name})

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from shadowsh.changes.change import StagedChange
@@ -16,7 +16,7 @@ from shadowsh.gitrepo.parts import Part
 from shadowsh.gitrepo.refs import BRANCHES, TAGS, Move
 from shadowsh.gitrepo.rewrite import replay
 from shadowsh.linux.tree import split
-from shadowsh.store.entry import is_file
+from shadowsh.store.entry import Entry, is_file
 from shadowsh.text.quoting import counted, name_some, quote
 from shadowsh.view import write
 from shadowsh.view.repositories.record import UNKNOWN
@@ -204,19 +204,25 @@ def add_objects(repository: Repository, tips: set[bytes]) -> None:
     _add_large_files(repository)
 
 
+def large_files(repository: Repository) -> Iterator[tuple[bytes, Entry, bytes]]:
+    """The jail's Git LFS objects that the host lacks, each with the digest in its name."""
+    layers = repository.layers
+    for path in repository.changed_paths(Part.OBJECTS):
+        entry, named = layers.ledger.rows[path].staged, _LARGE_FILE.search(path)
+        if named and entry and is_file(entry) and not layers.host.tree.status(path):
+            yield path, entry, named[1]
+
+
 def _add_large_files(repository: Repository) -> None:
     """Copy the jail's Git LFS objects, each only if it holds what its name says."""
     layers, host = repository.layers, repository.layers.host.tree
-    for path in repository.changed_paths(Part.OBJECTS):
-        entry, named = layers.ledger.rows[path].staged, _LARGE_FILE.search(path)
-        if not (named and entry and is_file(entry)) or host.status(path):
-            continue
+    for path, entry, digest in large_files(repository):
         host.make_directories(split(path)[0])
         temporary = split(path)[0] + b"/" + write.TEMPORARY_PREFIX + os.urandom(6).hex().encode()
         try:
             write.create(host, temporary, entry, layers.upper.data, path)
             with open(host.open_regular(temporary), "rb") as copy:
-                if hashlib.file_digest(copy, "sha256").hexdigest().encode() == named[1]:
+                if hashlib.file_digest(copy, "sha256").hexdigest().encode() == digest:
                     os.fsync(copy.fileno())
                     write.move(host, temporary, path)
         finally:

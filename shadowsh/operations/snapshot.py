@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from shadowsh.changes import listing
-from shadowsh.git.picture import take_picture
-from shadowsh.protocol.verbs import Sides
+from shadowsh.git.picture import Picture, take_picture
+from shadowsh.protocol.verbs import Part, Sides
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.ledger import Row
 from shadowsh.text.merge import merge_for_editing
@@ -20,7 +20,6 @@ class Snapshot:
         self._staging = staging
         self.picture = take_picture(staging).copy()
         self.rows = self.picture.rows
-        self.amended: set[bytes] = set()
         staging.store.lend(self, self.rows, self.picture.unshifted)
 
     def show(self, path: bytes) -> Sides:
@@ -59,14 +58,16 @@ class Snapshot:
         store = self._staging.contents
         return store.read(entry) if _is_shown(entry) and store.has(entry) else None
 
-    def amend(self, path: bytes, data: bytes, has_staged_mode: bool) -> None:
-        """Take only part of a file's change, or the person's own resolution of it."""
-        row = self.rows[path]
-        assert row.base and row.staged
-        mode = (row.staged if has_staged_mode else row.base).mode
-        part = Entry(mode, len(data), row.staged.mtime, 0, 0, self._staging.contents.put(data))
-        self.rows[path] = Row(row.base, part, changed=True)
-        self.amended.add(path)
+    def amended(self, parts: dict[bytes, Part]) -> Picture:
+        """The picture with only part of these files' changes, or the person's own resolutions."""
+        picture = self.picture.copy()
+        for path, part in parts.items():
+            row, data = self.rows[path], part.data
+            assert row.base and row.staged
+            mode = (row.staged if part.has_staged_mode else row.base).mode
+            entry = Entry(mode, len(data), row.staged.mtime, 0, 0, self._staging.contents.put(data))
+            picture.rows[path] = Row(row.base, entry, changed=True)
+        return picture
 
 
 def _is_shown(entry: Entry | None) -> bool:

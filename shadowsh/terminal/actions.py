@@ -3,17 +3,21 @@
 import subprocess
 
 from shadowsh import places
+from shadowsh.client.check import CheckError
 from shadowsh.client.control import Control
 from shadowsh.client.landing import land
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Blocked
 from shadowsh.terminal import outcome
+from shadowsh.terminal.check import ShownCheck, as_text
 from shadowsh.terminal.progress import progress_bar
 
 KEYS = "adr"
 ALLOW_KEY = "h"
 NAMES = {"a": "apply", "d": "discard", ALLOW_KEY: "allow the host"}  # review alone does nothing
+
+_REPEATED_LINES, _WIDEST_LINE = 8, 200
 
 
 def question(staged: int) -> str:
@@ -39,7 +43,7 @@ def allow(control: Control, host: str) -> str:
 
 def _apply(control: Control, snapshot: int) -> str:
     with progress_bar("applying") as progress:
-        reply = land(control, verbs.Apply(snapshot=snapshot), progress)
+        reply = land(control, verbs.Apply(snapshot=snapshot), progress, make_check=ShownCheck)
     lines = [outcome.applied(reply)] if reply.applied or not outcome.held_back(reply) else []
     if why := outcome.held_back(reply):
         lines.append(str(ShadowError(*why)))
@@ -54,12 +58,16 @@ def _review(control: Control) -> str:
     return ""
 
 
-def perform(control: Control, key: str, snapshot: int) -> str:
+def perform(control: Control, key: str, snapshot: int, *, is_redrawn: bool = True) -> str:
+    """If the screen `is_redrawn` afterwards, the report repeats the end of a failed check."""
     try:
         if key == "a":
             return _apply(control, snapshot)
         if key == "d":
             return outcome.discarded(control.call(verbs.Discard(snapshot=snapshot)))
         return _review(control)
+    except CheckError as error:
+        lines = as_text(error.output).splitlines()[-_REPEATED_LINES:] if is_redrawn else []
+        return "\n".join([*(line[:_WIDEST_LINE] for line in lines), str(error)])
     except ShadowError as error:
         return str(error)

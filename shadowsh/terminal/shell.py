@@ -181,7 +181,7 @@ class InteractiveShell:
         return key, b"" if key else typed
 
     def _perform(self, key: str, snapshot: int) -> None:
-        if report := actions.perform(self._control, key, snapshot):
+        if report := actions.perform(self._control, key, snapshot, is_redrawn=False):
             print(report, flush=True)
 
     def _on_exit(self) -> None:

@@ -1,5 +1,6 @@
 """The review screen. Its input and output are given to it, so it runs without a terminal too."""
 
+import enum
 import os
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.input import Input
+from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import FormattedTextControl, Layout, Window
 from prompt_toolkit.output import ColorDepth, Output
@@ -41,7 +43,7 @@ _STYLE = Style.from_dict(
     }
 )
 _KINDS = {"added": "A", "deleted": "D", "modified": "M", "renamed": "R"}
-_FOOTER = "y/n hunk  Y/N file  j/k move  Enter apply  q quit  ? help"
+_FOOTER = "y/n hunk  Y/N file  j/k move  c check  Enter apply  q quit  ? help"
 HELP = """\
  y  n  u      accept, reject or undecide this hunk
  Y  N  U      the same for the whole file
@@ -51,10 +53,20 @@ HELP = """\
  J  K  Tab    next and previous file (also Right, Left)
  Down  Up     scroll (also Space, b, PgDn, PgUp)
  m  t  e      a conflict: keep mine, take theirs, or edit
+ c            run a command on what is accepted, in a
+              throw-away jail; it must pass for Enter too
  Enter        apply what is accepted, and leave
  q            leave, and apply nothing
 
  What you do not accept stays staged. Any key goes back."""
+
+
+class Ending(enum.Enum):
+    """What the person wants done with their decisions."""
+
+    APPLY = enum.auto()
+    CHECK = enum.auto()  # and then come back to them
+    QUIT = enum.auto()
 
 
 def _padded(text: str, width: int) -> str:
@@ -76,7 +88,7 @@ class ReviewScreen:
         self._is_helping = self._has_stray_keys = False
         self._message = ""
         self._rendered: tuple[object, list[Row]] = None, []
-        self._application: Application[bool] = Application(
+        self._application: Application[Ending] = Application(
             Layout(Window(FormattedTextControl(self._draw, show_cursor=False))),
             key_bindings=self._bindings(),
             style=_STYLE,
@@ -86,10 +98,13 @@ class ReviewScreen:
             output=output,
         )
 
-    def run(self) -> bool:
-        """Returns whether the person wants their decisions carried out."""
-        self._go_to(0)
-        return bool(self._application.run(set_exception_handler=False))
+    def run(self, message: str = "") -> Ending:
+        """Show the screen where it was left, with a message in its last line."""
+        self._item.load(self._show)
+        self._message = message
+        ending = self._application.run(set_exception_handler=False)
+        clear_typeahead(self._application.input)  # such as the rest of `cat`, typed by mistake
+        return ending
 
     @property
     def _item(self) -> Item:
@@ -128,8 +143,9 @@ class ReviewScreen:
             "space pagedown": lambda: self._scroll(self._measure()[2] - 1),
             "b pageup": lambda: self._scroll(1 - self._measure()[2]),
             "?": lambda: setattr(self, "_is_helping", True),
+            "c": lambda: self._application.exit(result=Ending.CHECK),
             "enter": self._finish,
-            "q c-c": lambda: self._application.exit(result=False),
+            "q c-c": lambda: self._application.exit(result=Ending.QUIT),
             "<any> <bracketed-paste>": self._note_stray_key,
         }
         bindings = KeyBindings()
@@ -157,7 +173,7 @@ class ReviewScreen:
             self._has_stray_keys = False
             self._message = "some keys meant nothing here; Enter again to apply, q to leave"
         else:
-            self._application.exit(result=True)
+            self._application.exit(result=Ending.APPLY)
 
     def _go_to(self, at: int) -> None:
         if 0 <= at < len(self._items):
