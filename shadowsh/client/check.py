@@ -29,7 +29,7 @@ class CheckError(ShadowError):
 
     def __init__(self, returncode: int, output: str) -> None:
         cause = f"the check failed with exit code {returncode}, so nothing was applied"
-        super().__init__(cause, "the changes stay staged; mend them, and apply again", EXIT_HELD)
+        super().__init__(cause, "the changes stay staged; fix them, and apply again", EXIT_HELD)
         self.returncode, self.output = returncode, output
 
 

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from shadowsh.client.control import Control
+from shadowsh.protocol import verbs
+
 from git.repositories import COMMIT
 from support import PATIENCE, PYTHON, snapshot, write_files
 
@@ -111,3 +114,14 @@ def test_an_editor_a_log_and_git_status_are_no_change_of_the_project(working):
             mkdir cache; touch cache/new.log""")
         assert index.read_bytes() != before
     assert box.changes() == {} and box.read("build/out") == "1\n"
+
+
+def test_an_attempt_is_checked_together_with_what_another_session_applied(box):
+    box.jail("echo 1 > first")
+    with box.job("echo; read"), Control(box.api().location) as control:
+        control.call(verbs.Fork(["attempt"], None, is_pinned=True))
+    box.jail("echo 2 > second")
+    box.apply("second")
+    in_attempt = {"env": {"SHADOWSH_SESSION": "attempt"}}
+    assert box.jail("ls", **in_attempt).stdout == "first\n"
+    assert box.apply("--all", "--check", "ls", **in_attempt).stdout.startswith("first\nsecond\n")
