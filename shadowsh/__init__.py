@@ -1,18 +1,20 @@
 """A shell that runs every command in a jail, over a copy-on-write view of the project."""
 
 __version__ = "0.2.0"
-__all__ = ["AsyncSession", "Change", "ConflictError", "Session", "ShadowError"]
+__all__ = ["AsyncSession", "Change", "CheckError", "ConflictError", "Session", "ShadowError"]
 
 TYPE_CHECKING = False  # importing `typing` for it would slow every command
 if TYPE_CHECKING:
     from shadowsh.api.asynchronous import AsyncSession
     from shadowsh.api.results import Change, ConflictError
     from shadowsh.api.session import Session
+    from shadowsh.client.check import CheckError
     from shadowsh.errors import ShadowError
 
 _MODULES = {
     "AsyncSession": "api.asynchronous",
     "Change": "api.results",
+    "CheckError": "client.check",
     "ConflictError": "api.results",
     "Session": "api.session",
     "ShadowError": "errors",

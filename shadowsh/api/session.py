@@ -127,10 +127,12 @@ class Session:
         sign: bool = False,
         branch: str | None = None,
         message: str | None = None,
+        check: str | bool | None = None,
     ) -> Applied:
         """Write staged changes to the project, or to a new branch of it.
 
-        Raises ConflictError if a conflict stops that.
+        `check` is a shell command that must pass on what would land: by default the configured one,
+        and none if it is False. Raises CheckError if it fails, and ConflictError for a conflict.
         """
         named, reply = self._paths(paths), verbs.ApplyOutcome()
         if branch is not None and (named is not None or force or rebase):
@@ -138,12 +140,12 @@ class Session:
         if self.location.exists():
             with Control(self.location) as control:
                 wishes = {"include_sensitive": include_sensitive, "sign": sign}
-                if branch is None:
-                    reply = land(
-                        control, apply_request(control, named, force=force, rebase=rebase, **wishes)
-                    )
-                else:
-                    reply = land(control, branch_request(control, branch, message, **wishes))
+                request = (
+                    apply_request(control, named, force=force, rebase=rebase, **wishes)
+                    if branch is None
+                    else branch_request(control, branch, message, **wishes)
+                )
+                reply = land(control, request, check=True if check is None else check)
         if reply.conflicts and (why := outcome.held_back(reply)):
             raise ConflictError(*why, reply.conflicts)
         return {"applied": reply.applied, "held": reply.held, "conflicts": reply.conflicts}

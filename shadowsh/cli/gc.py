@@ -12,6 +12,7 @@ from shadowsh.cli.outside import stored_outside
 from shadowsh.client.control import Control
 from shadowsh.client.locate import choose
 from shadowsh.client.moves import reunite_all
+from shadowsh.client.throwaway import remove_abandoned
 from shadowsh.config.durations import SECONDS_IN_A_DAY
 from shadowsh.config.schema import load_config
 from shadowsh.errors import EXIT_FAILED, ShadowError
@@ -74,6 +75,7 @@ def main(options: Namespace) -> int:
     reunite_all()
     project = options.project and choose(options.project, options.session).project
     before, removed, code = _bytes_used(), 0, 0
+    remove_abandoned()
     remove_dropped()
     for path in manifest_paths():
         try:

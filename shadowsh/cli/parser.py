@@ -65,6 +65,12 @@ def _add_run_options(parser: Parser, *, without: tuple[str, ...] = ()) -> None:
             add(type=_explaining(row.parse), metavar=row.flag)
 
 
+def _add_check_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--check", metavar="CMD", help="apply only if this shell command passes on what would land")
+    add("--no-check", action="store_true", help="skip the check that the configuration sets")
+
+
 def build_parser() -> Parser:
     parser = Parser(
         prog="shadow",
@@ -119,9 +125,9 @@ def build_parser() -> Parser:
     add("--no-ignored", action="store_true", help="leave out the files that git ignores")
     add("paths", nargs="*", metavar="PATH")
 
-    verb("review", "accept or reject changes by file and by hunk")
+    _add_check_options(verb("review", "accept or reject changes by file and by hunk"))
 
-    add = verb("apply", "write staged changes to the project", json=True).add_argument
+    add = (apply := verb("apply", "write staged changes to the project", json=True)).add_argument
     add("--all", action="store_true", help="every staged change")
     add("-y", "--yes", action="store_true", help="do not ask; needed without a terminal")
     add("--include-sensitive", action="store_true", help="also changes that can run code later")
@@ -132,6 +138,7 @@ def build_parser() -> Parser:
         "-m", "--message", metavar="MESSAGE", help="for that branch's commit of uncommitted changes"
     )
     add("--sign", action="store_true", help="sign the commits with your key as they land")
+    _add_check_options(apply)
     add("--rollback", action="store_true", help="revert the last apply, and stage it again")
     add("paths", nargs="*", metavar="PATH")
 

@@ -172,6 +172,7 @@ class ApplyOutcome(Struct):
     # If it is not empty, nothing was done: sign these, by real git directory, and ask again.
     to_sign: dict[str, list[str]] = {}
     outside: list[Outside] = []
+    check: int | None = None  # the exit code of a check that has run
 
 
 class Apply(Request[ApplyOutcome]):
@@ -184,6 +185,7 @@ class Apply(Request[ApplyOutcome]):
     parts: dict[str, Part] = {}
     rebase: bool = False
     signed: dict[str, str] | None = None  # each commit's signed twin; None if none is wanted
+    trial: str = ""  # land nothing yet, and describe it to this throw-away session
 
 
 class MakeBranch(Request[ApplyOutcome]):
@@ -193,6 +195,17 @@ class MakeBranch(Request[ApplyOutcome]):
     sensitive: list[str] = []
     is_preview: bool = False
     snapshot: int = 0
+    signed: dict[str, str] | None = None
+    trial: str = ""
+
+
+class SetUpTrial(Request[PathList]):
+    """Make a throw-away session show its trial. The reply has the checkouts with new indexes."""
+
+
+class LandChecked(Request[ApplyOutcome]):
+    """Land this connection's last trial, unless the project has changed since."""
+
     signed: dict[str, str] | None = None
 
 

@@ -13,6 +13,7 @@ from shadowsh.changes.commandlog import CommandRecord
 from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
 from shadowsh.logs import log
+from shadowsh.operations.apply import Prepared
 from shadowsh.operations.recover import tell_what_was_changed
 from shadowsh.operations.snapshot import Snapshot
 from shadowsh.protocol.verbs import Caller, Paths, Request, Roots
@@ -41,6 +42,7 @@ class Conversation:
         self.services, self._client = services, client
         self.staging, self.commands = services.workspace.staging, services.workspace.commands
         self.snapshots: dict[int, Snapshot] = {}
+        self.on_trial: Prepared | None = None  # the apply that waits for its check
         self.shell = ShellLines(services)
         self.caller = Caller.JAIL  # of the request that is being answered
         self._last_progress = 0.0
