@@ -58,7 +58,7 @@ class Attempts:
         self._parent, self._words, self._count = parent, words, count
         self._options = cast(dict[str, Any], dict(options))
         check = self._options.pop("check", None)
-        self._check: str | None = in_force.table.get("check") if check is None else check
+        self._check: str | None = self.config.check if check is None else check
         self._base = self._options.pop("base", None)
         self._backend = self._options.pop("backend", None)
         self._source = _source_of(self._options.pop("stdin", None))

@@ -80,7 +80,11 @@ class Process:
     """
 
     def __init__(
-        self, location: Location, args: Arguments, options: RunOptions, on_output: Sink | None
+        self,
+        location: Location,
+        args: Arguments,
+        options: RunOptions,
+        on_output: Sink | None = None,
     ) -> None:
         self._on_output = on_output
         self._location = with_backend(location, options.get("backend"))
