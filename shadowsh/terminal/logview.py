@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from shadowsh.protocol.shapes import LogEntry
 from shadowsh.terminal import style, summary
 from shadowsh.terminal.style import Style
-from shadowsh.text.quoting import counted, printable
+from shadowsh.text.quoting import counted, printable, quote
+
+_OVERLAP = "overlapped with another command; which one made which change is not known"
 
 
 def title(entry: LogEntry) -> str:
     """What an entry is: its command line, or the name of its operation."""
+    if source := entry.get("source"):
+        return f"{entry['kind']} of {quote(source)}"
     if entry["kind"] != "command":
         return str(entry["kind"] + (f" of {entry['reverts']}" if entry["reverts"] else ""))
     if entry["command"] is None:
@@ -20,8 +24,8 @@ def title(entry: LogEntry) -> str:
     return f"{entry['agent'] or ''}$ {command}"
 
 
-def heading(entry: LogEntry, paint: Style) -> str:
-    """An entry's first line: its number, time, title and outcome, cut to the terminal's width."""
+def _around_title(entry: LogEntry) -> tuple[str, str]:
+    """What comes before an entry's title, its number and time, and what comes after it."""
     started = time.localtime(entry["time"])
     is_today = started[:3] == time.localtime()[:3]
     when = time.strftime("%H:%M:%S" if is_today else "%Y-%m-%d %H:%M", started)
@@ -31,8 +35,18 @@ def heading(entry: LogEntry, paint: Style) -> str:
         notes.append("its own edits")
     if entry["reverted"]:
         notes.append("rolled back" if entry["kind"] == "apply" else "undone")
-    end = f"  ({', '.join(notes)})" if notes else ""
-    text = title(entry)
+    return start, f"  ({', '.join(notes)})" if notes else ""
+
+
+def preamble(entry: LogEntry) -> list[str]:
+    """The lines that open an entry's patch, whole and without colour."""
+    start, end = _around_title(entry)
+    return [start + title(entry) + end, *([_OVERLAP] if entry["overlapped"] else [])]
+
+
+def heading(entry: LogEntry, paint: Style) -> str:
+    """An entry's first line: its number, time, title and outcome, cut to the terminal's width."""
+    (start, end), text = _around_title(entry), title(entry)
     if paint.width:
         text = style.shortened(text, max(20, paint.width - len(start + end)))
     return (
@@ -56,8 +70,7 @@ def log_lines(entries: list[LogEntry], paint: Style) -> Iterator[str]:
             continue
         yield heading(entry, paint) + "\n"
         if entry["overlapped"]:
-            note = "  overlapped with another command; which one made which change is not known"
-            yield paint(note, style.DIM) + "\n"
+            yield paint(f"  {_OVERLAP}", style.DIM) + "\n"
         yield from summary.render(entry["changes"], paint, room=10).splitlines(keepends=True)
         yield from summary.render_stopped(
             entry["blocked"], entry["home"], paint, room=10

@@ -1,22 +1,27 @@
 """The verbs that show what is staged, and change nothing."""
 
+import itertools
 import os
+import sys
 from typing import IO
 
-from shadowsh.changes import describe, listing, patch
+from shadowsh.changes import describe, listing, patch, patchformat, pathlog, viewlisting
 from shadowsh.changes.change import StagedChange
+from shadowsh.changes.entrypatch import EntryPatch
 from shadowsh.changes.gitdescribe import describe_courses, describe_pushes
 from shadowsh.changes.placeholders import find_placeholders
+from shadowsh.errors import ShadowError
 from shadowsh.git.picture import take_picture
 from shadowsh.linux.tree import ROOT, is_under, split
 from shadowsh.operations.branch import plan_branch
 from shadowsh.operations.moments import pin_growing
 from shadowsh.operations.selection import Selection, choose
 from shadowsh.protocol import verbs
-from shadowsh.protocol.shapes import Outside
+from shadowsh.protocol.shapes import LogEntry, Outside
+from shadowsh.store.history import Operation
 from shadowsh.store.outside.finding import describe_outside, find_outside
 from shadowsh.supervisor.conversation import Conversation, handler
-from shadowsh.text.quoting import counted, name_some
+from shadowsh.supervisor.workspace import mask_rules
 from shadowsh.view.gitplaces import inner_path
 
 
@@ -116,9 +121,7 @@ def _for_a_patch(
     described = describe.describe_quickly(conversation.staging, changes)
     ignored = {each["path"] for each in described if each["flags"][:1] == ["ignored"]}
     kept = [change for change in changes if os.fsdecode(change.path) not in ignored]
-    tops = sorted({"".join(path.partition("/")[:2]) for path in ignored})
-    count = counted(len(ignored), "ignored change")
-    note = f"{count} in {name_some(tops)}; to see them: shadow diff PATH"
+    note = patchformat.note_on_ignored(ignored, "shadow diff")
     return kept, [note] if ignored and request.ignored == "fold" else []
 
 
@@ -126,7 +129,7 @@ def _for_a_patch(
 def diff(conversation: Conversation, request: verbs.Diff) -> verbs.File:
     changes, notes = _for_a_patch(conversation, request)
     with _scratch_file(conversation) as file:
-        file.writelines(f"# {note}\n".encode() for note in notes)
+        file.writelines(patchformat.comments(notes))
         file.writelines(
             patch.patch(conversation.staging, changes, decodes_text=request.decodes_text)
         )
@@ -172,14 +175,83 @@ def count_lines(conversation: Conversation, request: verbs.CountLines) -> verbs.
     return verbs.Statistics([*notes, *patch.preamble(staging, changes)], files)
 
 
+def _described(conversation: Conversation, operation: Operation, with_changes: bool) -> LogEntry:
+    entry = describe.describe_entry(conversation.staging, operation, with_changes=with_changes)
+    if operation.kind == "fork" and conversation.caller is not verbs.Caller.PERSON:
+        entry.pop("source", None)  # the jail learns nothing of other sessions
+    return entry
+
+
 @handler
 def read_the_log(conversation: Conversation, request: verbs.Log) -> verbs.Entries:
-    staging = conversation.staging
+    staging, wanted = conversation.staging, conversation.locate(request.paths)
     staging.sync()
     conversation.commands.log_unattributed()
-    return verbs.Entries(
-        [
-            describe.describe_entry(staging, operation, with_changes=request.with_changes)
-            for operation in staging.history.last(request.count)
-        ]
+    if wanted is None:
+        last = staging.history.last(request.count)
+        return verbs.Entries(
+            [_described(conversation, each, request.with_changes) for each in last]
+        )
+    found = pathlog.entries_changing(staging, wanted)
+    described = (_described(conversation, each, with_changes=True) for each in found)
+    entries = (entry for entry in described if entry["changes"])
+    count = None if request.count is None else min(max(0, request.count), sys.maxsize)
+    return verbs.Entries(list(itertools.islice(entries, count))[::-1])
+
+
+def _mask_as_of_now(conversation: Conversation) -> None:
+    """Mask what the settings and the project ask for now, even if no command has run since."""
+    staging, live = conversation.staging, conversation.services.live
+    if (mistake := live.try_refresh()) and conversation.caller is verbs.Caller.PERSON:
+        raise mistake
+    staging.change_masks(mask_rules(staging.roots.project, live.config), only_tighten=True)
+    staging.sync()
+
+
+@handler
+def show_an_entry(conversation: Conversation, request: verbs.ShowEntry) -> verbs.EntryFile:
+    staging, wanted = conversation.staging, conversation.locate(request.paths)
+    _mask_as_of_now(conversation)
+    conversation.commands.log_unattributed()
+    staging.history.refuse_forgotten(max(0, request.id))
+    if (operation := staging.history.get(max(0, request.id))) is None:
+        raise ShadowError(f"the log has no entry {request.id}", "shadow log")
+    entry = _described(conversation, operation, with_changes=False)
+    if wanted is not None:
+        operation, _ = pathlog.narrowed(staging, operation, set(wanted))
+    shown = EntryPatch(staging, operation, conversation.caller, decodes_text=request.decodes_text)
+    with _scratch_file(conversation) as file:
+        file.writelines(shown.pieces(request.ignored))
+        return verbs.EntryFile(_handed_over(file).descriptor, entry)
+
+
+@handler
+def list_the_view(conversation: Conversation, request: verbs.ListView) -> verbs.ViewListing:
+    staging = conversation.staging
+    staging.sync(thorough=True)
+    # A path may lie in a root that only the other session has.
+    located = {path: staging.roots.at_or_below(path) for path in request.paths or ()}
+    wanted = None if request.paths is None else {p for own in located.values() for p in own}
+    differing = list(viewlisting.differing_entries(staging, wanted))
+    trees = staging.view, staging.project
+    return verbs.ViewListing(
+        list(viewlisting.path_differences(staging, differing, finds_ignored=request.finds_ignored)),
+        list(viewlisting.ref_differences(staging, differing, wanted)),
+        [path for path, own in located.items() if any(any(t.entries(own)) for t in trees)],
+        patch.object_algorithm(staging),
     )
+
+
+@handler
+def read_files(conversation: Conversation, request: verbs.ReadVersions) -> verbs.Versions:
+    staging, project = conversation.staging, viewlisting.PresentProject(conversation.staging)
+    spans: list[tuple[int, int] | None] = []
+    with _scratch_file(conversation) as file:
+        for spelled, is_in_view in request.files:
+            files = staging.upper if is_in_view else project
+            path = staging.roots.locate(spelled)
+            # Looking at the project's entry makes its mask, if it needs one by now.
+            is_there = path and path not in staging.hidden and (is_in_view or files.entry(path))
+            data = files.read(path, patchformat.LARGEST) if path and is_there else None
+            spans.append(None if data is None else (file.tell(), file.write(data)))
+        return verbs.Versions(_handed_over(file).descriptor, spans)
