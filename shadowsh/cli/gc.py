@@ -49,7 +49,7 @@ def _tell_of_outside_work(location: Location, files: list[Outside]) -> None:
 
 
 def _remove_if_spent(location: Location, keep_days: float) -> bool:
-    """Remove a stopped session with nothing staged, no work outside, and no history that is kept.
+    """Remove a stopped session that has no work of any kind, and no history that is kept.
 
     Any other that is stopped gets its toolchains and caches back as the host has them.
     """
@@ -62,10 +62,17 @@ def _remove_if_spent(location: Location, keep_days: float) -> bool:
             print(f"removed what {_named(location)} wrote to toolchains and caches")
         if files := stored_outside(location):
             _tell_of_outside_work(location, files)
-        if files or manifest.get("staged") != 0 or age < keep_days * SECONDS_IN_A_DAY:
+        # One that was killed, or a fork that has never started, has left no count.
+        has_work = files or manifest.get("staged") != 0 or manifest.get("checkpoints")
+        if has_work or age < keep_days * SECONDS_IN_A_DAY:
             return False
         remove_session(location)
     return True
+
+
+def _has_started(location: Location) -> bool:
+    """False for a new fork. It has nothing to free, and a start would write out all its files."""
+    return os.path.isdir(f"{location.directory}/upper")
 
 
 def main(options: Namespace) -> int:
@@ -88,7 +95,7 @@ def main(options: Namespace) -> int:
                 continue
             if _remove_if_spent(location, keep_days):
                 removed += 1
-            elif not StoredProject.of(location.project).is_gone:
+            elif _has_started(location) and not StoredProject.of(location.project).is_gone:
                 with Control(location) as control:
                     control.call(verbs.CollectGarbage(keep_days))
         except ShadowError as error:

@@ -9,10 +9,13 @@ from shadowsh.cli.common import print_json
 from shadowsh.client.control import ask
 from shadowsh.client.listing import session_status
 from shadowsh.client.locate import DEFAULT_NAME
+from shadowsh.linux.seccomp import answers_probe
 from shadowsh.protocol import verbs
 from shadowsh.terminal import outside, summary
 from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, quote
+
+_MOST_NAMED = 8
 
 
 def _policy(session: Session) -> list[dict[str, Any]]:
@@ -55,6 +58,22 @@ def _print_policy(rules: list[dict[str, Any]]) -> None:
         print(f"{rule['key']:<18} {shown:<24} ({quote(rule['source'])}{note})")
 
 
+def _note_on_other_sessions(session: Session) -> str | None:
+    """Name the project's other sessions that have staged work, or that may have."""
+    from shadowsh.client.siblings import ProjectSessions
+
+    others = ProjectSessions(session.project).look(skipped=session.name)
+    named = [
+        quote(name) + (" (not counted)" if staged is None else f" ({staged:,} staged)")
+        for name, _, staged, _ in others
+        if staged != 0
+    ]
+    if len(named) > _MOST_NAMED:
+        named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED:,} more"]
+    hint = "to see one: shadow status --session NAME"
+    return f"other sessions have work: {', '.join(named)}; {hint}" if named else None
+
+
 def main(options: Namespace) -> int:
     session = Session(options.project, options.session)
     if options.policy and not options.json:
@@ -80,6 +99,10 @@ def main(options: Namespace) -> int:
         print(summary.render_pushes(pushes, Style(1)), end="")
     print(outside.report(elsewhere), end="")
     sys.stdout.writelines(f"note: {note}\n" for note in listing.notes)
+    if answers_probe():  # the jail must learn nothing of other sessions
+        return 0
+    if options.session is None and (note := _note_on_other_sessions(session)):
+        print(f"note: {note}")
     if not (changes or pushes):
         from shadowsh.client.gone import notes_on_gone
 

@@ -6,23 +6,46 @@ from argparse import Namespace
 from shadowsh.cli.common import location_of
 from shadowsh.client.connection import SessionEndedError
 from shadowsh.client.control import Control, Subscription
+from shadowsh.errors import ShadowError
+from shadowsh.store.location import Location
+from shadowsh.terminal.watchall import SessionChooser
 from shadowsh.terminal.watchscreen import wait_for_restart, watch_session
 
 
-def main(options: Namespace) -> int:
-    location = location_of(options)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)  # so that the terminal is restored
+def _watch(location: Location, *, may_start: bool) -> None:
+    with Control(location, may_start=may_start) as control, Subscription(location) as events:
+        watch_session(control, events)
+
+
+def _watch_one(location: Location) -> None:
     may_start = True
     while True:
         try:
-            with (
-                Control(location, may_start=may_start) as control,
-                Subscription(location) as events,
-            ):
-                watch_session(control, events)
-            return 0
+            return _watch(location, may_start=may_start)
         except SessionEndedError:
             may_start = False
             if not wait_for_restart(location):
-                return 0
+                return None
+
+
+def _watch_all(project: str) -> None:
+    chooser, report = SessionChooser(project), ""
+    while name := chooser.choose(report):
+        location, report = Location(project, name), ""
+        try:
+            _watch(location, may_start=location.exists())  # or a removed one would be made again
+        except ShadowError as error:
+            report = f"{name}: {error.message}"
+
+
+def main(options: Namespace) -> int:
+    if options.all and options.session is not None:
+        options.parser.error("give --all or --session, not both")
+    location = location_of(options)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)  # so that the terminal is restored
+    if options.all:
+        _watch_all(location.project)
+    else:
+        _watch_one(location)
+    return 0

@@ -88,3 +88,31 @@ def test_a_conflict_shows_while_a_command_runs_and_without_a_screen(box):
         screen.wait_for(r"modified +file")
         box.write({"file": "mine\n"})
         screen.wait_for(r"conflict +file")
+
+
+@pytest.mark.parametrize(("term", "keys"), [("xterm", "\x1b[B\r"), ("dumb", "b\r")])
+def test_all_sessions_are_shown_as_they_come_and_go_and_one_can_be_opened(box, term, keys):
+    with box.screen("shadow", "watch", "--all", env={"TERM": term}) as screen:
+        screen.wait_for("no sessions")
+        box.jail("touch one", env={"SHADOWSH_SESSION": "a"})
+        screen.wait_for(r"a +running +1 +\$ touch one")
+        box.jail("touch two three; false", env={"SHADOWSH_SESSION": "b"}, code=1)
+        box.shadow("stop", "--session", "a")
+        screen.wait_for(r"a +stopped +1 .*\n *b +running +2 +\$ touch .*\(exit 1\)")
+        screen.press(keys, r"watching .*\(b\)(.|\n)*added +two")
+        box.shadow("sessions", "--remove", "b", "--yes")
+        screen.wait_for(r"a +stopped +1 .*\n+b: the session ended.*\n.*open.*\[q\]uit\Z")
+        screen.child.send("q" if term == "xterm" else "q\r")
+        screen.child.expect(pexpect.EOF)
+        assert screen.child.wait() == 0
+    assert (box.session["session"], box.session["running"]) == ("a", False)
+
+
+def test_all_sessions_are_plain_lines_off_a_terminal(box):
+    with box.started("shadow", "watch", "--all") as watch:
+        box.jail("touch $'\\e[2J' # \x1b[2J")
+        for line in watch.stdout:
+            assert "\x1b" not in line
+            if line.split()[:4] == ["default", "running", "1", "$"]:
+                break
+        assert watch.poll() is None

@@ -1,0 +1,107 @@
+"""Several sessions of one project: naming them in a status, removing them, and keeping them."""
+
+import os
+import signal
+
+import pexpect
+import pytest
+
+from support import PYTHON, assert_cause_and_hint, wait_until
+
+
+def jail(box, name, script):
+    return box.jail(script, env={"SHADOWSH_SESSION": name}).stdout
+
+
+def sessions(box):
+    return {each["session"]: each for each in box.json("sessions")["sessions"]}
+
+
+def test_a_bare_status_names_the_other_sessions_that_have_work(box):
+    for name, script in {"live": "touch a b", "stopped": "touch c", "idle": "true"}.items():
+        jail(box, name, script)
+    box.shadow("fork", "new", "--session", "stopped")
+    box.api("stopped").stop()
+    logs = {path: path.stat().st_mtime_ns for path in box.state.glob("sessions/*/*/supervisor.log")}
+    said = "work: live (2 staged), new (not counted), stopped (1 staged); "
+    wait_until(lambda: said in box.shadow("status").stdout)
+    assert logs == {p: p.stat().st_mtime_ns for p in box.state.glob("sessions/*/*/supervisor.log")}
+    assert "other" not in box.shadow("status", "--session", "idle").stdout
+
+    os.kill(pid := sessions(box)["live"]["pid"], signal.SIGSTOP)
+    try:
+        assert "live (not counted)" in box.shadow("status").stdout
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_session_without_work_is_removed_unasked_with_its_jobs(box):
+    jail(box, "kept", "echo kept > file")
+    with box.started("shadowsh", "-c", "echo; sleep 100", env={"SHADOWSH_SESSION": "a"}) as job:
+        job.stdout.readline()
+        assert box.shadow("sessions", "--remove", "a").stdout == "removed the session a\n"
+        assert job.wait(60) != 0
+    assert list(sessions(box)) == ["kept"] and jail(box, "kept", "cat file") == "kept\n"
+    assert_cause_and_hint(box.shadow("sessions", "--remove", "a", code=1), "no session a")
+    assert_cause_and_hint(box.shadow("sessions", "--remove", "..", code=2), "cannot name")
+    script = "import shadowsh; s = shadowsh.Session(name='kept'); print(s.remove(), s.remove())"
+    assert box.execute(PYTHON, "-c", script).stdout == "True False\n"
+    assert os.listdir(box.state / "sessions") == [] and os.listdir(box.project) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("touch new", "1 change"),
+        ("git commit -q --allow-empty -m x", "1 commit"),
+        ("echo work > ~/notes.txt", "1 file outside"),
+        ("true", "1 checkpoint"),
+    ],
+)
+def test_a_session_with_work_needs_a_yes(box, script, named):
+    box.commit_all()
+    jail(box, "a", script)
+    if script == "true":
+        box.api("a").checkpoint("mine")
+    for is_running in (True, False):
+        assert_cause_and_hint(box.shadow("sessions", "--remove", "a", code=2), named, "--yes")
+        assert box.api("a").stop() == is_running
+    box.shadow("sessions", "--remove", "a", "--yes")
+    assert sessions(box) == {}
+
+
+def test_at_a_terminal_it_shows_the_work_and_asks(box):
+    box.jail("touch new")
+    box.kill_supervisor()
+    for answer, ending in (("n", "nothing was removed"), ("y", "removed the session default")):
+        with box.terminal("shadow", "sessions", "--remove", "default") as child:
+            child.expect(r"added.* new.*for good, with 1 change\? \[y/N\] ")
+            child.sendline(answer)
+            child.expect(ending)
+            child.expect(pexpect.EOF)
+
+
+def test_a_damaged_session_can_be_removed(box):
+    box.jail("touch new")
+    box.api().stop()
+    next(box.state.glob("sessions/*/default/session.json")).write_text("{")
+    refusal = box.shadow("sessions", "--remove", "default", code=2)
+    assert_cause_and_hint(refusal, "cannot be listed")
+    box.shadow("sessions", "--remove", "default", "--yes")
+    assert os.listdir(box.state / "sessions") == []
+
+
+def test_gc_keeps_checkpoints_and_a_fork_that_has_never_started(box):
+    box.jail("echo work > file")
+    session = box.api()
+    session.checkpoint("mine")
+    session.fork("new")
+    session.discard()
+    jail(box, "spent", "true")
+    box.shadow("stop", "--all")
+    for _ in range(2):  # the first forgets the logs
+        box.shadow("gc", "--keep-days", "0")
+    listed = {name: (each["running"], each["staged"]) for name, each in sessions(box).items()}
+    assert listed == {"default": (False, 0), "new": (False, 1)}
+    box.shadow("restore", "mine")
+    assert jail(box, "new", "cat file") == box.jail("cat file").stdout == "work\n"
