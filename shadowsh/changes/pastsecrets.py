@@ -36,7 +36,7 @@ class PastSecrets:
         are_compared = is_trusted or step.was_unstaged, is_trusted or self._is_a_discard
         for data in compress(versions, are_compared):
             for path, mask in self._project.masks.items():
-                size = mask.stamp[1]
+                _mode, size, *_ = mask.stamp  # of the real file
                 if size == len(data) and self._project.tree.read(path, size) == data:
                     yield mask.kind
 
