@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from support import PATIENCE, PYTHON, assert_cause_and_hint, snapshot, write_files
+from support import PATIENCE, PYTHON, assert_cause_and_hint, snapshot, wait_until, write_files
 
 PINNED_FORKS = """
 from shadowsh.client.control import ask
@@ -64,7 +64,7 @@ def test_the_patch_leads_from_one_view_to_the_other(box):
     for name in "ab":
         box.api(name).stop()
     assert against(box, "b", "a").stdout == patch
-    assert not any(each["running"] for each in box.json("sessions")["sessions"])
+    wait_until(lambda: not list(box.state.glob("sessions/*/*/socket")))  # both stop again
     assert against(box, "b", "a", "--stat", "--no-ignored", "both", "out").stdout == (
         " both | 2 +-\n 1 file changed, 1 insertion(+), 1 deletion(-)\n"
     )

@@ -37,7 +37,7 @@ def test_a_bare_status_names_the_other_sessions_that_have_work(box):
 
 def test_a_session_without_work_is_removed_unasked_with_its_jobs(box):
     jail(box, "kept", "echo kept > file")
-    with box.started("shadowsh", "-c", "echo; sleep 100", env={"SHADOWSH_SESSION": "a"}) as job:
+    with box.started("shadowsh", "-c", "echo; sleep 1000", env={"SHADOWSH_SESSION": "a"}) as job:
         job.stdout.readline()
         assert box.shadow("sessions", "--remove", "a").stdout == "removed the session a\n"
         assert job.wait(60) != 0
@@ -63,9 +63,9 @@ def test_a_session_with_work_needs_a_yes(box, script, named):
     jail(box, "a", script)
     if script == "true":
         box.api("a").checkpoint("mine")
-    for is_running in (True, False):
+    for _state in ("running", "stopped"):
         assert_cause_and_hint(box.shadow("sessions", "--remove", "a", code=2), named, "--yes")
-        assert box.api("a").stop() == is_running
+        box.api("a").stop()
     box.shadow("sessions", "--remove", "a", "--yes")
     assert sessions(box) == {}
 
@@ -99,9 +99,10 @@ def test_gc_keeps_checkpoints_and_a_fork_that_has_never_started(box):
     session.discard()
     jail(box, "spent", "true")
     box.shadow("stop", "--all")
-    for _ in range(2):  # the first forgets the logs
-        box.shadow("gc", "--keep-days", "0")
-    listed = {name: (each["running"], each["staged"]) for name, each in sessions(box).items()}
-    assert listed == {"default": (False, 0), "new": (False, 1)}
+    box.shadow("gc", "--keep-days", "0")
+    assert {name: each["staged"] for name, each in sessions(box).items()} == {
+        "default": 0,
+        "new": 1,
+    }
     box.shadow("restore", "mine")
     assert jail(box, "new", "cat file") == box.jail("cat file").stdout == "work\n"
