@@ -89,6 +89,8 @@ class AsyncSession:
     remove_checkpoint = _awaitable(Session.remove_checkpoint)
     restore = _awaitable(Session.restore)
     log = _awaitable(Session.log)
+    show = _awaitable(Session.show)
     allow = _awaitable(Session.allow)
     roots = _awaitable(Session.roots)
     stop = _awaitable(Session.stop)
+    remove = _awaitable(Session.remove)

@@ -17,6 +17,7 @@ from shadowsh.api.results import (
 )
 from shadowsh.client import states
 from shadowsh.client.control import Control, ask
+from shadowsh.client.entries import entry_patch
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
 from shadowsh.client.listing import session_status
 from shadowsh.client.locate import locate, path_in_project
@@ -107,10 +108,29 @@ class Session:
     def changes(self) -> list[Change]:
         return ask(self.location, verbs.Status()).changes
 
-    def diff(self, paths: Paths = None, *, commits: bool = False, ignored: bool = True) -> str:
-        """A git-style patch, or each staged commit with its own. `os.fsencode` gives the bytes."""
+    def diff(
+        self,
+        paths: Paths = None,
+        *,
+        commits: bool = False,
+        ignored: bool = True,
+        against: "str | Session | None" = None,
+    ) -> str:
+        """A git-style patch, or each staged commit with its own. `os.fsencode` gives the bytes.
+
+        With `against`, the patch starts from the view of that session of the project.
+        """
         named = self._paths(paths)
         files = verbs.Diff(named, "show" if ignored else "omit")
+        if against is not None:
+            from shadowsh.client.viewdiff import compare_views
+
+            if commits or (isinstance(against, Session) and against.project != self.project):
+                cause = "against takes a session of the same project, and no commits"
+                raise ShadowError(cause, exit_code=EXIT_USAGE)
+            name = against.name if isinstance(against, Session) else against
+            with compare_views(self.location, name, named, files.ignored) as differences:
+                return os.fsdecode(b"".join(differences.patch()))
         descriptor = ask(self.location, verbs.ShowCommits(named) if commits else files).descriptor
         if descriptor is None:
             return ""
@@ -205,8 +225,15 @@ class Session:
         states.fork(self.location, name, None if at is None else str(at))
         return Session(self.project, name)
 
-    def log(self, last: int | None = None) -> list[LogEntry]:
-        return ask(self.location, verbs.Log(last)).entries
+    def log(self, last: int | None = None, *, paths: Paths = None) -> list[LogEntry]:
+        """The entries, oldest first. With `paths`, only those that changed them."""
+        return ask(self.location, verbs.Log(last, paths=self._paths(paths))).entries
+
+    def show(self, id: int, paths: Paths = None, *, ignored: bool = True) -> str:
+        """What one log entry changed, as a patch."""
+        request = verbs.ShowEntry(id, self._paths(paths), "show" if ignored else "omit")
+        with entry_patch(self.location, request) as (_, patch):
+            return os.fsdecode(patch.read())
 
     def allow(self, *hosts: str) -> list[str]:
         """Let the live session reach them. Returns all that it has been allowed this way."""
@@ -237,3 +264,9 @@ class Session:
         from shadowsh.client.stop import stop
 
         return stop(self.location.directory)
+
+    def remove(self) -> bool:
+        """Stop it and delete it for good, with all its work. Returns whether it existed."""
+        from shadowsh.client.removal import remove
+
+        return remove(self.location)

@@ -26,7 +26,7 @@ class Verb(NamedTuple):
 
 
 def _verbs() -> list[Verb]:
-    values = {"project": "directories", "session": "sessions"}
+    values = {"project": "directories", "session": "sessions", "against": "sessions"}
     verbs = []
     for name, parser in verbs_of(build_parser()).items():
         options, rest = [], ""

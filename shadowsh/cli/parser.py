@@ -123,6 +123,7 @@ def build_parser() -> Parser:
     add("--stat", action="store_true", help="only count the changed lines")
     add("--commits", action="store_true", help="each staged commit, with its message and patch")
     add("--no-ignored", action="store_true", help="leave out the files that git ignores")
+    add("--against", metavar="SESSION", help="start from that session's view, not the project")
     add("paths", nargs="*", metavar="PATH")
 
     _add_check_options(verb("review", "accept or reject changes by file and by hunk"))
@@ -157,6 +158,12 @@ def build_parser() -> Parser:
         "log", "list commands and operations, with what each changed", json=True
     ).add_argument
     add("-n", "--last", type=_count, metavar="N", help="only the last N entries")
+    add("paths", nargs="*", metavar="PATH", help="only the entries that changed these")
+
+    add = verb("show", "print what one entry of the log changed, as a patch").add_argument
+    add("--no-ignored", action="store_true", help="leave out the files that git ignores")
+    add("id", type=_count, metavar="ID")
+    add("paths", nargs="*", default=[], metavar="PATH")
 
     add = verb(
         "undo", "revert what one command, discard, restore or undo did to the view"
@@ -177,7 +184,8 @@ def build_parser() -> Parser:
     add("--at", metavar="NAME|ID", help="as it was at that checkpoint, or after that log entry")
     add("name", metavar="NAME")
 
-    verb("watch", "follow a session live, and apply or discard from there")
+    add = verb("watch", "follow a session live, and apply or discard from there").add_argument
+    add("--all", action="store_true", help="a table of all the project's sessions")
 
     verb("export", "copy the staged files and the work outside to a new directory").add_argument(
         "directory", metavar="DIR"
@@ -199,7 +207,9 @@ def build_parser() -> Parser:
 
     verb("trust", "accept the project's .shadowsh.toml as it is now")
 
-    verb("sessions", "list the sessions of all projects", json=True)
+    add = verb("sessions", "list the sessions of all projects", json=True).add_argument
+    add("--remove", metavar="NAME", help="instead, stop and delete that session of this project")
+    add("-y", "--yes", action="store_true", help="do not ask, even if it has work")
 
     add = verb("stop", "end the session's processes, and keep its changes").add_argument
     add("--all", action="store_true", help="every session of every project")

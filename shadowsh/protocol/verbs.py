@@ -154,6 +154,65 @@ class Log(Request[Entries]):
     callers = Caller.ANYONE
     count: int | None = None
     with_changes: bool = True
+    paths: Paths = None  # only the entries that changed these
+
+
+class EntryFile(File):
+    entry: LogEntry | None = None  # without its changes
+
+
+class ShowEntry(Request[EntryFile]):
+    """The patch of one entry of the log."""
+
+    callers = Caller.ANYONE
+    id: int
+    paths: Paths = None
+    ignored: Ignored = "show"
+    decodes_text: bool = False
+
+
+class Version(Struct, array_like=True):
+    mode: int
+    size: int
+    content: bytes  # a link's target, or a file's digest if it held still to be read
+
+
+class PathDifference(Struct, array_like=True):
+    path: str
+    project: Version | None
+    view: Version | None
+    is_gits: bool
+    is_masked: bool
+    is_ignored: bool
+
+
+class RefDifference(Struct, array_like=True):
+    repository: str
+    name: str
+    project: bytes | None
+    view: bytes | None
+
+
+class ViewListing(Struct):
+    paths: list[PathDifference] = []
+    refs: list[RefDifference] = []
+    known: list[str] = []  # those of the named paths that the view or the project has
+    algorithm: str = ""  # of git's object ids
+
+
+class ListView(Request[ViewListing]):
+    """Where the view differs from the project, whether or not that is a staged change."""
+
+    paths: Paths = None
+    finds_ignored: bool = False
+
+
+class Versions(File):
+    spans: list[tuple[int, int] | None] = []  # each file's offset and size; None if it has gone
+
+
+class ReadVersions(Request[Versions]):
+    files: list[tuple[str, bool]]  # a listed path, and whether to read the view or the project
 
 
 class Part(Struct):

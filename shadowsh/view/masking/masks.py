@@ -117,9 +117,22 @@ class MaskedFiles(Files):
         capitals = os.fsdecode(name).upper()
         return any(fnmatch.fnmatchcase(capitals, each.upper()) for each in self.rules.unmasked)
 
+    def is_exposed(self, path: bytes) -> bool:
+        return any(_is_exposed_by(path, each) for each in self.rules.exposed)
+
+    def redact(self, path: bytes, kind: Kind, data: bytes) -> Redacted | None:
+        """Redact some version of a file as its mask would be. None if that hides nothing."""
+        redacted = redact_file(kind, path, data, self._is_unmasked) if data else None
+        if redacted and len(data) <= LARGEST and (blob_id := self.tracked.blob_id(path)):
+            public = self.tracked.other_version(path, blob_id, data)
+            return (
+                None if public is None else redact_file(kind, path, data, self._is_unmasked, public)
+            )
+        return redacted
+
     def _make_mask(self, path: bytes, entry: Entry, kind: Kind) -> Mask | None:
         """Redact a file. None if it is exposed, or if a mask would hide nothing."""
-        if not entry.size or any(_is_exposed_by(path, each) for each in self.rules.exposed):
+        if not entry.size or self.is_exposed(path):
             return None
         data = self.tree.read(path, LARGEST + 1)
         redacted = data and redact_file(kind, path, data, self._is_unmasked)

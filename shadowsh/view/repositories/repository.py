@@ -157,6 +157,10 @@ class Repository:
     def present_host_refs(self) -> Refs:
         return self.refs_in(self.read_host_files())
 
+    def unpinned_host_refs(self) -> Refs:
+        """With the moves that a pinned session does not see."""
+        return self.refs_in(self._read_ref_files(self.layers.host.tree))
+
     def receive_objects(self) -> None:
         """Copy the jail's object files. Read the refs first, or a job's commit can slip between."""
         upper, rows = self.layers.upper.tree, self.layers.ledger.rows
