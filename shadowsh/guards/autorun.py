@@ -95,11 +95,15 @@ def settings_in_home(survey: Survey) -> list[str]:
 
 def linked_settings(survey: Survey, tops: Tops, path: str) -> Findings:
     """What one of `settings_in_home` leads to, as a dotfile manager links it."""
-    tracer = Tracer(survey, tops, os.path.realpath(places.home()))
+    home = os.path.realpath(places.home())
+    tracer = Tracer(survey, tops, home)
+    not_home = [tops[0], *(top for top in tops[1:] if not places.is_within(home, top))]
     real = tracer.resolve(path, IS_IN_HOME)
     below = survey.walk(real, 2, 300, lambda name: bool(_NO_SETTINGS.fullmatch(name)))
     for each in (path, *(entry.path for entry in below if entry.is_symlink())):
-        if tracer.is_staged(target := tracer.resolve(each, IS_IN_HOME)) and target != each:
+        target = tracer.resolve(each, IS_IN_HOME)
+        # A staged home's own files are judged by name, in inhome.py.
+        if tracer.is_staged(target) and (target != each or places.within_any(target, not_home)):
             tracer.guard(each, IS_IN_HOME)
     return tracer.found
 
