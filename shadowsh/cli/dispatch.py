@@ -29,10 +29,9 @@ def _call(arguments: list[str]) -> int:
 
     options = parse(arguments)
     if options.verb != "completions" and answers_probe():
-        raise ShadowError(
-            f"`shadow {options.verb}` cannot be used inside the jail",
-            "run it in a terminal outside the jail",
-        )
+        from shadowsh.cli.inside import check_allowed
+
+        check_allowed(options)
     code: int = import_module(f"shadowsh.cli.{options.verb}").main(options)
     if sys.stdout:
         sys.stdout.flush()

@@ -5,7 +5,9 @@ import signal
 import socket
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+from shadowsh.client.inside import OwnSession, is_inside, refusal, unreachable
 from shadowsh.client.running import try_connect
 from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
@@ -29,6 +31,13 @@ class NeedsTerminalError(Exception):
     """The command has not run, since the configuration wants it to have a terminal."""
 
 
+def _connect_inside(location: Location) -> socket.socket:
+    with suppress(OSError):  # an agent's sandbox may forbid Unix sockets
+        if connection := try_connect(location.directory):
+            return connection
+    raise unreachable()
+
+
 def open_connection(
     location: Location,
     kind: int,
@@ -46,9 +55,12 @@ def open_connection(
     """
     if len(payload) > frames.MAX_SIZE:
         raise ShadowError("the request is larger than 8 MiB", "name fewer paths at a time")
+    if kind == Kind.RUN and is_inside():
+        raise refusal("`Session.run`")
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while time.monotonic() < deadline:
-        connection = try_connect(location.directory)
+        is_own = isinstance(location, OwnSession)
+        connection = _connect_inside(location) if is_own else try_connect(location.directory)
         if connection is None:
             if not may_start:
                 raise SessionEndedError

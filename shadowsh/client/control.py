@@ -3,6 +3,7 @@
 import os
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Self
 
 from shadowsh.client.connection import SessionEndedError, open_connection
@@ -37,10 +38,8 @@ class Control:
 
     def call(self, request: Request[Reply], progress: Progress | None = None) -> Reply:
         """Send a request and wait for its reply. A failure is raised as a ShadowError."""
-        try:
+        with suppress(ConnectionError):  # the supervisor may have said why it closed
             frames.send_long(self._connection, Kind.CALL, verbs.encode_request(request))
-        except ConnectionError:
-            raise SessionEndedError from None
         return self._receive(request.reply_type(), progress)
 
     def _receive(self, reply_type: type[Reply], progress: Progress | None = None) -> Reply:
@@ -49,7 +48,8 @@ class Control:
             if frame.kind in (Kind.REPLY, Kind.EVENT):
                 reply = verbs.decode_reply(frame.payload, reply_type)
                 if isinstance(reply, verbs.File):
-                    reply.descriptor = frame.descriptors[0]
+                    is_passed = bool(frame.descriptors)
+                    reply.descriptor = frame.descriptors[0] if is_passed else self._receive_file()
                 return reply
             if frame.kind != Kind.PROGRESS:
                 exit_code = EXIT_HELD if frame.kind == Kind.HELD else EXIT_FAILED
@@ -57,6 +57,16 @@ class Control:
             if progress:
                 progress(*struct.unpack("II", frame.payload))
         raise SessionEndedError
+
+    def _receive_file(self) -> int:
+        """The jail is sent a file's bytes, and then an empty frame, instead of a descriptor."""
+        with open(os.memfd_create("reply"), "w+b") as file:
+            while (frame := frames.receive(self._connection)) and frame.payload:
+                file.write(frame.payload)
+            if frame is None:
+                raise SessionEndedError
+            file.seek(0)
+            return os.dup(file.fileno())
 
 
 class Subscription(Control):

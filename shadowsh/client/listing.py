@@ -1,6 +1,7 @@
 """Asking a session for all that it holds."""
 
 from shadowsh.client.control import Control
+from shadowsh.client.inside import OwnSession
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Outside
 from shadowsh.store.location import Location
@@ -11,4 +12,7 @@ def session_status(location: Location) -> tuple[verbs.Listing, list[Outside]]:
     if not location.exists():
         return verbs.Listing(), []
     with Control(location) as control:
-        return control.call(verbs.Status()), control.call(verbs.ListOutside()).files
+        listing = control.call(verbs.Status())
+        if isinstance(location, OwnSession):
+            return listing, []
+        return listing, control.call(verbs.ListOutside()).files

@@ -5,6 +5,7 @@ import stat
 from contextlib import suppress
 
 from shadowsh import places
+from shadowsh.client.inside import is_inside, own_session
 from shadowsh.errors import EXIT_USAGE, ShadowError, explain
 from shadowsh.store.location import Location, project_directory
 from shadowsh.text.quoting import quote
@@ -92,6 +93,8 @@ def choose(project: str | None, name: str | None) -> Location:
 
     The project may be gone, and the sessions of one that was moved are not fetched.
     """
+    if is_inside():
+        return own_session(project, name)
     if name is None:
         name = os.environ.get("SHADOWSH_SESSION") or DEFAULT_NAME
     if project is None:
@@ -117,6 +120,8 @@ def locate(
 ) -> Location:
     """As `choose`, but a project that was moved gets its sessions."""
     location = choose(project, name)
+    if is_inside():
+        return location
     if (may_be_gone and location.exists()) if location.is_gone() else _is_live(location):
         return location
     sessions = project_directory(location.project)

@@ -8,7 +8,7 @@ from shadowsh import places
 from shadowsh.jail.exposure import Exposure
 from shadowsh.jail.mounts import Access, Mount
 from shadowsh.jail.overlays import CacheOverlays
-from shadowsh.places import EXCHANGE, INIT, SHELLS
+from shadowsh.places import EXCHANGE, INIT, OWN_SESSION, SHELLS
 from shadowsh.policy.facts import Facts
 from shadowsh.policy.plan import Plan, Writable, make_plan
 
@@ -26,6 +26,7 @@ class Storage(NamedTuple):
     exchange: str  # for an agent outside, which reads back what its commands write
     memory: str  # a tmpfs, for the root directory and /dev/shm
     linked_view: str  # of a git directory outside the project, if there is one
+    calls: str  # holds the socket on which the jail calls its session
 
     @property
     def root(self) -> str:
@@ -103,6 +104,7 @@ def build_mount_table(
         [
             (init, INIT, Access.READ),
             (storage.shells, SHELLS, Access.READ),
+            (storage.calls, OWN_SESSION, Access.SOCKETS),
             (storage.exchange, EXCHANGE, Access.PLAIN_FILES),
             *((path, path, Access.READ) for path in exposure.binds() if path not in writable),
             *((f"/dev/{name}", f"/dev/{name}", Access.DEVICE) for name in DEVICES),

@@ -4,15 +4,16 @@ import array
 import os
 import socket
 import struct
+import time
 from collections.abc import Sequence
 
 from shadowsh.linux.waiting import HUNG_UP, wait_for
 
 MAX_SIZE = 8 << 20
 MAX_DESCRIPTORS = 250
+HEADER = struct.Struct("II")  # the payload's size, and the frame's kind
 
 _CONTINUED = 0  # the kind of all but the last part of a long payload
-_HEADER = struct.Struct("II")
 _NUMBER = struct.Struct("i")
 _RIGHTS_SPACE = socket.CMSG_SPACE(MAX_DESCRIPTORS * 4)
 # Plain ints: arithmetic on the socket module's flag enums is slow enough to measure.
@@ -75,7 +76,7 @@ def has_hung_up(channel: socket.socket) -> bool:
 def send(
     channel: socket.socket, kind: int, payload: bytes = b"", descriptors: Sequence[int] = ()
 ) -> None:
-    data = _HEADER.pack(len(payload), kind) + payload
+    data = HEADER.pack(len(payload), kind) + payload
     rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))]
     sent = channel.sendmsg([data], rights if descriptors else [], socket.MSG_NOSIGNAL)
     if sent < len(data):
@@ -90,12 +91,12 @@ def receive(channel: socket.socket, limit: int = MAX_SIZE) -> Frame | None:
     """The next frame. None if the peer has gone, or sent one that is cut short or too large."""
     frame = Frame(0, b"", [])
     try:
-        header, rights, flags, _ = channel.recvmsg(_HEADER.size, _RIGHTS_SPACE, _RECEIVE_FLAGS)
+        header, rights, flags, _ = channel.recvmsg(HEADER.size, _RIGHTS_SPACE, _RECEIVE_FLAGS)
         for level, kind, data in rights:
             if level == socket.SOL_SOCKET and kind == socket.SCM_RIGHTS:
                 frame.descriptors += array.array("i", data)
-        if len(header) == _HEADER.size and not flags & _TRUNCATED:
-            size, frame.kind = _HEADER.unpack(header)
+        if len(header) == HEADER.size and not flags & _TRUNCATED:
+            size, frame.kind = HEADER.unpack(header)
             while size <= limit and len(frame.payload) < size:
                 more = channel.recv(size - len(frame.payload), socket.MSG_WAITALL)
                 if not more:
@@ -107,6 +108,24 @@ def receive(channel: socket.socket, limit: int = MAX_SIZE) -> Frame | None:
         pass
     frame.close_descriptors()
     return None
+
+
+def read_by(channel: socket.socket, size: int, deadline: float) -> bytes | None:
+    """Exactly `size` bytes. None if the peer goes, or `time.monotonic` passes the deadline.
+
+    The kernel drops any descriptors that come with them.
+    """
+    data = bytearray()
+    while len(data) < size and (left := deadline - time.monotonic()) > 0:
+        channel.settimeout(left)
+        try:
+            more = channel.recv(size - len(data))
+        except (TimeoutError, ConnectionError):
+            break
+        if not more:
+            break
+        data += more
+    return bytes(data) if len(data) == size else None
 
 
 def send_long(

@@ -24,6 +24,7 @@ from shadowsh.policy.hidden import (
     state_directories,
 )
 from shadowsh.policy.hostpaths import all_but, links_along, private_paths
+from shadowsh.policy.ownprogram import program_files, program_links
 from shadowsh.policy.pnpm import pnpm_needs
 from shadowsh.policy.provenance import FOREIGN, Provenance, applied_link
 from shadowsh.policy.searchpaths import directories_in, searched
@@ -189,7 +190,8 @@ def discover(
         exposed=exposed,
         toolchain_secrets={path: os.path.exists(path) for path in secret_files},
         redacted={path: text for each in withheld for path, text in each.copies.items()},
-        generated=start_up.files | ours | git.files,
+        generated=start_up.files | ours | git.files | program_files(),
+        own_links=program_links(),
         start_up_links=start_up.links,
         modes=git.modes,
         git_links=git.links,

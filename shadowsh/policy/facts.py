@@ -45,6 +45,7 @@ class Facts:
     redacted: Mapping[str, bytes] = field(default_factory=dict)  # copies of toolchains' files
     generated: Mapping[str, bytes] = field(default_factory=dict)  # for /etc and the jail's home
     start_up_links: Mapping[str, str] = field(default_factory=dict)  # to some of those
+    own_links: Mapping[str, str] = field(default_factory=dict)  # that `shadow` needs in the jail
     modes: Mapping[str, int] = field(default_factory=dict)  # of generated files, where it matters
     git_links: Mapping[str, str] = field(default_factory=dict)  # to what git's pointers name
     git_stores: tuple[Found, ...] = ()  # object directories and the like, outside the roots

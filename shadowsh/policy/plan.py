@@ -104,6 +104,7 @@ def make_plan(
         if not is_within(real, project) and (real in exposed or not is_there[real])
     }
     links = {link: target for found in shown for link, target in found.links.items()}
+    links |= facts.own_links
     return Plan(
         project,
         writable,

@@ -1,5 +1,6 @@
 """The cells of a session, and the root that its commands share."""
 
+import dataclasses
 import os
 import threading
 import time
@@ -19,10 +20,12 @@ from shadowsh.jail.overlays import CacheOverlays
 from shadowsh.jail.root import JailRoot
 from shadowsh.linux.seccomp import Notification
 from shadowsh.net.outbound import Outbound
+from shadowsh.places import OWN_SESSION_NAMES
 from shadowsh.policy.discovery import discover
 from shadowsh.policy.environment import EnvironmentFilter, as_mapping, lookup
 from shadowsh.policy.facts import Facts
 from shadowsh.policy.hidden import exposed_paths
+from shadowsh.policy.ownprogram import ShadowOnPath
 from shadowsh.store.location import Location
 from shadowsh.store.roots import LINKED_SUFFIX
 from shadowsh.supervisor.addedmounts import AddedMounts
@@ -30,6 +33,7 @@ from shadowsh.supervisor.cellaccess import AccessFinder, CellAccess
 from shadowsh.supervisor.commands.pointerhints import PointerHints
 from shadowsh.supervisor.disk import Disk
 from shadowsh.supervisor.dispatcher import Dispatcher, Later
+from shadowsh.supervisor.inside.listener import InsideListener
 from shadowsh.supervisor.layout import Layout
 from shadowsh.supervisor.livemounts import LiveMounts
 from shadowsh.supervisor.livesettings import LiveSettings, RunSettings, most_processes
@@ -47,7 +51,8 @@ def _storage(location: Location) -> Storage:
     for path in paths:
         os.makedirs(path, 0o700, exist_ok=True)
     view, home, tmp, var_tmp, shells, exchange, memory = paths
-    return Storage(view, home, tmp, var_tmp, shells, exchange, memory, view + LINKED_SUFFIX)
+    linked_view, calls = view + LINKED_SUFFIX, f"{memory}/calls"
+    return Storage(view, home, tmp, var_tmp, shells, exchange, memory, linked_view, calls)
 
 
 class Cells:
@@ -77,6 +82,8 @@ class Cells:
         self._retired: set[Cell] = set()  # once sealed; their jobs run on
         self._last_used = 0.0
         self.ports = ConfiguredPorts()
+        self.inside = InsideListener()
+        self.with_shadow = ShadowOnPath("")
         self._is_closed = False
         self.pointer_hints = PointerHints()
         self.filter_for = lru_cache(maxsize=8)(self._new_filter)
@@ -108,14 +115,17 @@ class Cells:
                 temporary = os.path.realpath(self._first_environment.get("TMPDIR") or "/tmp")
                 scratch = [temporary, *(cache.real for cache in facts.caches)]
                 self._workspace.commands.home.prepare(table, scratch)
-                self._root = JailRoot(table, storage, self._workspace.commands.home.mount_points)
+                root = JailRoot(table, storage, self._workspace.commands.home.mount_points)
+                self.inside.open_in(storage.calls)
+                self.with_shadow = ShadowOnPath(self._first_environment.get("PATH", ""))
+                self._root = root
                 self._last_used = time.monotonic()
             return self._root
 
     def discover(self, environment: Mapping[str, str]) -> Facts:
         """Of a later caller's variables, only an agent's PATH and shell count, in its own cell."""
         path = {name: environment[name] for name in environment.keys() & {"PATH", "SHADOWSH_SHELL"}}
-        return discover(
+        facts = discover(
             self._location.project,
             self._layout.linked,
             self._live.config,
@@ -123,6 +133,8 @@ class Cells:
             nested=self._workspace.staging.guarded.nested_repositories(),
             added=[root.directory for root in self._workspace.staging.roots.added],
         )
+        names = os.fsencode(f"{self._location.name}\n{self._location.project}")
+        return dataclasses.replace(facts, generated={**facts.generated, OWN_SESSION_NAMES: names})
 
     def _new_filter(self, passed: tuple[str, ...]) -> EnvironmentFilter:
         secrets = self._workspace.commands.secret_values
@@ -140,7 +152,8 @@ class Cells:
 
     def filtered(self, environment: bytes, config: Config) -> bytes:
         """An environment without the variables that a command must not get."""
-        return self.filter_for(self._access.variables(config, environment))(environment)
+        keep = self.filter_for(self._access.variables(config, environment))
+        return self.with_shadow(keep(environment))
 
     def _build(
         self,
@@ -323,6 +336,7 @@ class Cells:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
+        self.inside.stop()
         for cell in self.all():
             cell.end_processes(gently=True)
             self._close(cell)

@@ -31,6 +31,7 @@ from shadowsh.supervisor.commands.command import Call
 from shadowsh.supervisor.commands.relays import in_background
 from shadowsh.supervisor.disk import Disk
 from shadowsh.supervisor.failures import explained, send_failure
+from shadowsh.supervisor.inside.share import Share
 from shadowsh.supervisor.layout import can_switch, choose_layout, has_own_commit
 from shadowsh.supervisor.livesettings import LiveSettings, identity
 from shadowsh.supervisor.monitor import Monitor
@@ -77,6 +78,7 @@ class Supervisor:
         self._lock = threading.Lock()
         self._clients: set[socket.socket] = set()
         self._workers = 1
+        self._jails_share = Share()
         self._last_active = time.monotonic()
         self._is_stopping = False
         self._wake = os.eventfd(0)
@@ -129,6 +131,7 @@ class Supervisor:
         in_background(lambda: self._workspace.follow(self._cells.has_processes))
         in_background(self._services.monitor.run)
         in_background(self._accept_clients)
+        in_background(self._cells.inside.accept, self._serve_jail)
         while not self._is_stopping:
             left = self._last_active + self._live.config.idle_minutes * 60 - time.monotonic()
             if left > 0:
@@ -162,6 +165,12 @@ class Supervisor:
                 if self._workers > len(self._clients) + _SPARE_WORKERS:
                     self._workers -= 1
                     return
+
+    def _serve_jail(self, client: socket.socket) -> None:
+        # Only now, since no command needs all that this imports.
+        from shadowsh.supervisor.inside.connection import serve_jail
+
+        serve_jail(self._services, self._jails_share, client)
 
     def _ask_to_stop(self) -> None:
         self._is_stopping = True

@@ -90,7 +90,7 @@ class AgentRun:
             for line in (banner, *agent.notes):
                 call.notify(line)
             variables = from_mapping(agent.grants.for_agent(as_mapping(filtered)))
-            command.run(agent.cell, variables, before_exit=stack.close)
+            command.run(agent.cell, services.cells.with_shadow(variables), before_exit=stack.close)
 
     def _listen(self, stack: ExitStack) -> None:
         listener = stack.enter_context(frames.listen_in(self._agent.socket_directory, MAX_CALLS))
@@ -212,7 +212,7 @@ class AgentRun:
         if run.config.nested and (sandbox := ownsandbox.sandbox_call(_words(request.argv))):
             agent.lend_mount_points(cell, sandbox)
             line = os.fsencode(ownsandbox.inner_command(sandbox))
-        command = Command(call, run, services, self._name, line=line)
+        command = Command(call, run, services, self._name, is_from_the_jail=True, line=line)
         variables = agent.grants.for_command(as_mapping(request.environment), run.config.env)
         environment = services.cells.filtered(from_mapping(variables), run.config)
         command.run(cell, environment, before_exit=self._guard)

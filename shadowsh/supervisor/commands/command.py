@@ -6,7 +6,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from typing import NamedTuple
 
 from shadowsh.agents.profiles import unwrap
@@ -61,13 +61,15 @@ class Command:
         agent: str | None = None,
         *,
         is_agent: bool = False,
+        is_from_the_jail: bool = False,
         line: bytes | None = None,  # for the log, if not the request's
     ) -> None:
         self._call, self._client, self._request = call, call.client, call.request
         self._run, self._workspace, self._monitor = run, services.workspace, services.monitor
         self._setting_changes = services.setting_changes
         self._pointer_hints = services.cells.pointer_hints
-        self._is_agent = is_agent
+        self._is_agent, self._cells = is_agent, services.cells
+        self._is_from_the_jail = is_from_the_jail
         self._limits = Limits(run.config)
         self._has_timed_out = self._has_stopped = False
         self._callers_environment = call.request.environment
@@ -80,7 +82,11 @@ class Command:
         """`before_exit` is called when the command has ended, and the client does not yet know."""
         line = None if self._request.flags & requests.LOGS_ITSELF else self._details.command
         self._request.environment = hints.without_retries(line, cell, environment)
-        with closing(Plumbing(cell)) as plumbing, closing(self._limits):
+        # Other commands cannot read the line of one that the person gave a cell of its own.
+        is_apart = self._cells.is_own(cell) and not self._is_from_the_jail
+        self._details.is_open_to_jail = not is_apart
+        shell = self._workspace.commands.shell_apart() if is_apart and not line else nullcontext()
+        with closing(Plumbing(cell)) as plumbing, closing(self._limits), shell:
             entry, exit_code = self._begin(cell), None
             try:
                 with self._limits.entrance() as entrance:
