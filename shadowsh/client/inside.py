@@ -17,6 +17,10 @@ class OwnSession(Location):
         super().__init__(project, name)
         self.directory = OWN_SESSION
 
+    @property
+    def manifest(self) -> str:
+        raise refusal("that")
+
     def exists(self) -> bool:
         return True
 
@@ -36,7 +40,7 @@ def refusal(what: str) -> ShadowError:
 def unreachable() -> ShadowError:
     return ShadowError(
         "cannot reach the session from here",
-        "if an agent's own sandbox is in the way, switch it off; or use a terminal outside the jail",
+        "if an agent's own sandbox is in the way, switch it off; or run it outside the jail",
     )
 
 

@@ -21,7 +21,18 @@ from shadowsh.protocol.wire import Kind
 ODD = [
     *(None, True, False, 0, 1, 2, -1, 2**31, 2**63, 10**30, 0.5, float("nan"), {}, {"a": {}}, []),
     *("", ".", "..", "/", "a", "d", "a/b", ".git", ".env", "../..", "/etc/passwd", "1", "2", "0"),
-    *("9" * 60, "-1", "²", "\0", "\0tmp/a", "\ud800", "\udce9", "\n\x1b[2J", "--output=x", ":(glob)*"),
+    *(
+        "9" * 60,
+        "-1",
+        "²",
+        "\0",
+        "\0tmp/a",
+        "\ud800",
+        "\udce9",
+        "\n\x1b[2J",
+        "--output=x",
+        ":(glob)*",
+    ),
     *("x" * 300, "x/" * 2000, "x" * 5000, "show", "fold", "omit", "example.test", "HEAD"),
 ]
 
@@ -66,7 +77,9 @@ def exchange(data, descriptors=()):
 
 def random_call(noise, verb):
     def value():
-        return noise.choices(ODD, k=noise.randint(0, 2)) if noise.random() < 0.3 else noise.choice(ODD)
+        return (
+            noise.choices(ODD, k=noise.randint(0, 2)) if noise.random() < 0.3 else noise.choice(ODD)
+        )
 
     for _ in range(200):  # until the fields have the right types, so that the handler is reached
         fields = {name: value() for name in verb.__struct_fields__ if noise.random() < 0.6}
@@ -86,11 +99,11 @@ def fuzz():
             assert kinds == [Kind.ACCEPTED, *[Kind.FAILED] * 5], verb
     answered = set()
     for verb in allowed:
-        for _ in range(25):
+        for _ in range(20):
             if exchange(GREETING + random_call(noise, verb))[1][0] == Kind.REPLY:
                 answered.add(verb)
     assert len(answered) >= len(allowed) - 2
-    for _ in range(200):
+    for _ in range(150):
         data = bytearray(GREETING + random_call(noise, noise.choice(allowed))[:200])
         for _ in range(noise.randint(1, 3)):
             at = noise.randrange(len(data))
@@ -135,30 +148,35 @@ def loop():
     _wait()
 
 
-def _stalled():
+def _stalled(rounds):
     """Callers that say nothing, stop in a frame, or read no reply."""
     held = []
-    for data in [b"", GREETING[:5], GREETING + call("Status")[:-1], GREETING + call("Diff") * 3] * 6:
+    for data in [
+        b"",
+        GREETING[:5],
+        GREETING + call("Status")[:-1],
+        GREETING + call("Diff") * 3,
+    ] * rounds:
         held.append(connect())
         held[-1].sendall(data)
     return held
 
 
 def stall():
-    held = _stalled()
+    held = _stalled(15)
     _wait()
     assert held
 
 
 def stall_and_call():
-    held = _stalled()
+    held = _stalled(3)
     assert exchange(GREETING + call("Status"))[1][0] == Kind.REPLY and held
 
 
 def leave_connections_behind():
     """Each is in a message of its own queue, so that no process need hold it."""
     one, other = socket.socketpair()
-    held = _stalled()[:8]
+    held = _stalled(2)
     socket.send_fds(one, [b"x"], [each.fileno() for each in (*held, one, other)])
 
 

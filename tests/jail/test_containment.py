@@ -239,7 +239,7 @@ def test_the_jail_cannot_apply_its_own_changes(box):
     # Without the courtesy check, which the jail could patch out as well.
     box.use_altered_install({"linux/seccomp.py": "def answers_probe(): return False"})
     box.shadow("stop")
-    box.jail(f"{box.scripts}/shadow apply --all --yes")
+    assert "inside the jail" in box.jail(f"{box.scripts}/shadow apply --all --yes", code=1).stderr
     assert not (box.project / "staged").exists()
     box.host(f"{box.scripts}/shadow apply --all --yes")
     assert (box.project / "staged").exists()

@@ -17,7 +17,7 @@ SECRET = "made-up-secret-7c1e"
 WITHHELD = "(not shown in the jail)"
 OWN_SHADOW = "/run/shadowsh/bin/shadow"
 REWIND = "echo 1 > a; shadow checkpoint one; echo 2 > a; touch b; shadow restore one; cat a; ls"
-AGENT = f"#!{PYTHON}\nimport subprocess, sys\nexec(sys.argv[1])\n"
+AGENT = f"#!{PYTHON}\nimport subprocess, sys\nexec(sys.argv[-1])\n"
 # All that the verbs can say, in one process.
 EVERYTHING = """
 import shadowsh
@@ -55,11 +55,11 @@ def test_it_shows_what_the_person_sees(box):
         assert box.jail(f"shadow {line}").stdout == box.shadow(*line.split()).stdout != ""
     assert "+two" in box.jail("cd d; shadow diff old").stdout
     assert "+two" in box.jail("cd /tmp; shadow diff d/old").stdout
-    assert inside(box, "log d/old")["entries"] == box.log()[:1]
+    assert inside(box, "log d/old") == box.json("log", "d/old")
 
 
 def test_a_patch_of_many_frames_arrives_whole(box):
-    box.jail("seq 500000 > big")
+    box.jail("printf %03000000d 0 > big")
     assert box.jail("shadow diff | md5sum").stdout == box.host("shadow diff | md5sum").stdout
 
 
@@ -71,7 +71,11 @@ def test_a_restore_is_logged_between_the_two_parts_of_its_command(box, backend_n
     assert box.kinds() == {"a": "added", "c": "added"}
     assert [line.split()[1] for line in result.stderr.splitlines() if "added" in line] == ["a", "c"]
     log = [(e["kind"], e["exit_code"], [c["path"] for c in e["changes"]]) for e in box.log()]
-    assert log == [("command", None, ["a", "b"]), ("restore", None, ["a", "b"]), ("command", 0, ["c"])]
+    assert log == [
+        ("command", None, ["a", "b"]),
+        ("restore", None, ["a", "b"]),
+        ("command", 0, ["c"]),
+    ]
     box.shadow("undo", "2")
     assert box.jail("cat a b").stdout == "2\n"
 
@@ -219,8 +223,12 @@ def test_it_shows_nothing_of_the_host_or_of_other_sessions(box):
         box.jail(f"{COMMIT} c theirs; git push -q", env={"SHADOWSH_SESSION": "first-try"})
     box.shadow("fork", "--session=first-try", "default")
     box.jail("touch only-in-the-other", env={"SHADOWSH_SESSION": "first-try"})
-    box.shadow("run", "--allow-host=example.test", "--", "sh", "-c", "touch a ~/wide-home; : wide-line")
-    box.shadow("run", "--", "claude", "open('b', 'w'); subprocess.run(['sh', '-c', 'ls # own']) # prompt")
+    box.shadow(
+        "run", "--allow-host=example.test", "--", "sh", "-c", "touch a ~/wide-home; : wide-line"
+    )
+    box.shadow(
+        "run", "--", "claude", "open('b', 'w'); subprocess.run(['sh', '-c', 'ls # own']) # prompt"
+    )
     box.jail("ls ~/datasets-?; ls ~/datasets-x", code=2)
     private = ["a-login", "first-try", "wide-line", "# prompt", "wide-home", "outside the project"]
     outside, said = all_it_says(box.host), all_it_says(box.jail)

@@ -5,6 +5,7 @@ import shlex
 import time
 from pathlib import Path
 
+from shadowsh.protocol import verbs
 from shadowsh.supervisor.inside.listener import MOST_CONNECTIONS
 from shadowsh.supervisor.inside.share import SHARE, Share
 
@@ -12,7 +13,7 @@ from git.repositories import COMMIT
 from support import PYTHON, assert_cause_and_hint, processes_with, snapshot, wait_until
 
 SOURCE = Path(__file__).with_name("raw_caller.py").read_text()
-LARGER_THAN_A_SOCKET_HOLDS = "seq 200000 > big"
+LARGER_THAN_A_SOCKET_HOLDS = "printf %01000000d 0 > big"
 
 
 def caller(function):
@@ -40,19 +41,33 @@ def test_no_message_applies_or_widens(box):
     assert box.view("d") == view
 
 
+def test_each_field_that_the_jail_is_sent_has_been_judged():
+    """Before adding one here, see whether supervisor/inside/replies.py must take it out."""
+    judged = """changes backend pushes snapshot notes descriptor preamble files entries entry
+        checkpoint checkpoints unsteady conflicts left in_use"""
+    allowed = (verb for verb in verbs.verb_table().values() if verbs.Caller.JAIL in verb.callers)
+    sent = {name for verb in allowed for name in verb.reply_type().__struct_fields__}
+    assert sent == set(judged.split())
+
+
+def test_too_many_paths_get_a_clear_refusal(box):
+    refused = box.jail("shadow diff $(seq -f %0200g 3000)", code=1)
+    assert_cause_and_hint(refused, "too large", "fewer paths")
+
+
 def test_no_descriptor_passes_either_way(box):
     box.jail("echo new > file")
     box.jail(caller("send_descriptors"))
 
 
 def test_callers_that_stall_hold_up_only_the_jail(box):
-    box.jail(f"{LARGER_THAN_A_SOCKET_HOLDS}; shadow status")
+    box.jail(LARGER_THAN_A_SOCKET_HOLDS)
     pid = box.session["pid"]
     threads = count(pid, "task")
     with box.job(caller("stall")) as job:
         assert box.jail("echo alive").stdout == "alive\n"
         box.apply()
-        assert count(pid, "task") <= threads + MOST_CONNECTIONS + 4  # the person's have some too
+        assert count(pid, "task") <= threads + 3 * MOST_CONNECTIONS  # of 60 callers
         box.shadow("stop")
         assert job.wait() != 0 and pid not in processes_with("shadowsh.supervisor.daemon")
 
@@ -85,14 +100,15 @@ def test_the_person_gets_turns_while_the_jail_calls_in_a_loop(box):
         assert job.wait() != 0
 
 
-def test_a_loop_of_calls_gets_only_its_share_of_the_time():
+def test_a_loop_of_calls_gets_only_its_share_of_the_time(monkeypatch):
+    monkeypatch.setattr("shadowsh.supervisor.inside.share._SAVED_SECONDS", 0)
     share, start, spent = Share(), time.monotonic(), []
     for _ in range(8):
         with share.next_call(), share.counted():
             last_start = time.monotonic()
-            time.sleep(0.1)
+            time.sleep(0.02)
             spent.append(time.monotonic() - last_start)
-    assert sum(spent[:-1]) <= (last_start - start + 2) * SHARE
+    assert sum(spent[:-1]) <= (last_start - start) * SHARE
 
 
 def test_a_call_that_takes_too_long_is_ended(box):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 SHARE = 1 / 4
 
-_SAVED_SECONDS = 2.0  # of rest that count towards later calls, so that a few need not wait
+_SAVED_SECONDS = 8.0  # of rest that count towards later calls, so that a few need not wait
 _LEAST_SECONDS = 0.0005  # that a call counts for
 
 
