@@ -50,12 +50,12 @@ def test_each_verb_has_a_handler_and_an_empty_reply():
         assert verbs.decode_reply(verbs.encode(empty), verb.reply_type()) == empty
 
 
-def test_the_jail_may_only_look():
+def test_the_jail_may_only_look_and_rewind():
     table = verbs.verb_table()
     open_to_it = {name for name, verb in table.items() if verbs.Caller.JAIL in verb.callers}
-    assert (
-        {"Status", "Diff"} <= open_to_it <= {"Status", "Diff", "CountLines", "Log", "ShowCommits"}
-    )
+    looking = {"Status", "Diff", "CountLines", "Log", "ShowCommits", "ShowEntry"}
+    rewinding = {"Checkpoint", "ListCheckpoints", "RemoveCheckpoint", "Restore"}
+    assert open_to_it == looking | rewinding
     with pytest.raises(ShadowError, match="inside the jail"):
         answer(None, verbs.Allow(["example.test"]), verbs.Caller.JAIL)
 
