@@ -87,7 +87,8 @@ def test_connections_that_are_left_open_do_not_keep_the_session_running(box):
     box.use_altered_install({"supervisor/inside/requests.py": "PATIENCE_SECONDS = 1000"})
     box.configure("idle_minutes = 0.01")
     box.jail(caller("leave_connections_behind"))
-    wait_until(lambda: box.session["pid"] is None)
+    # Asking the session would itself keep it running.
+    wait_until(lambda: not any(box.state.glob("sessions/*/*/socket")))
 
 
 def test_the_person_gets_turns_while_the_jail_calls_in_a_loop(box):

@@ -19,8 +19,6 @@ WITHHELD = "(not shown in the jail)"
 
 
 def _narrow_entry(entry: LogEntry, history: History) -> None:
-    if entry["kind"] == "fork" and "source" in entry:  # the name of another session
-        entry["source"] = WITHHELD
     operation = history.get(entry["id"])
     if not (operation and operation.details.is_open_to_jail):
         entry["command"] = entry["command"] and WITHHELD
