@@ -10,6 +10,8 @@ SHELLS = "/run/shadowsh/shells"
 SHELLRC = "/run/shadowsh/shellrc"
 EXCHANGE = "/run/shadowsh/exchange"
 AGENT_DIRECTORY = "/run/shadowsh/agent"  # in an agent's cell; it holds the supervisor's socket
+OWN_SESSION = "/run/shadowsh/session"  # in every cell; it holds the socket for the jail's verbs
+OWN_SESSION_NAMES = "/run/shadowsh/session-name"  # the session's name, a newline, and its project
 
 
 def home() -> str:

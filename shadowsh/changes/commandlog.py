@@ -3,8 +3,8 @@
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from shadowsh.changes.homewrites import HomeWrites
 from shadowsh.git.ignore import IgnoreRules
@@ -13,7 +13,7 @@ from shadowsh.protocol.blocklog import MOST_SHOWN, BlockLog
 from shadowsh.secrets.variables import SecretValues, redact_line
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import is_file, known_equal
-from shadowsh.store.history import Details, State, Step
+from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.view.masking.maskreads import MaskReads
 from shadowsh.view.staging import Staging
 
@@ -91,6 +91,16 @@ class CommandLog:
         self._agents: list[CommandRecord] = []
         self._ended: deque[CommandRecord] = deque()
         self.blocks = blocks
+        self.shells_apart: set[object] = set()
+
+    @contextmanager
+    def shell_apart(self) -> Iterator[None]:
+        """Meanwhile, a line of an interactive shell may be from one in a widened cell."""
+        self.shells_apart.add(shell := object())
+        try:
+            yield
+        finally:
+            self.shells_apart.remove(shell)
 
     def begin(self, details: Details, *, is_agent: bool = False) -> CommandRecord:
         """Start the record of a command.
@@ -173,18 +183,29 @@ class CommandLog:
         first = min((each.details for each in suspects), key=lambda each: each.time, default=None)
         if first is None:
             return CommandRecord(Details(time.time()))
-        return CommandRecord(
-            Details(time.time(), first.command, overlapped=first.overlapped, agent=first.agent)
+        details = Details(
+            time.time(), first.command, overlapped=first.overlapped, agent=first.agent
         )
+        details.is_open_to_jail = first.is_open_to_jail
+        return CommandRecord(details)
 
-    def _add(self, entry: CommandRecord) -> None:
-        """Write an entry to the log, with the secrets in its command line redacted."""
+    def note_operation(self, operation: Operation) -> None:
+        """Let the summaries of running commands and agents allow for what an operation did."""
+        entry = CommandRecord(operation.details)
+        entry.steps = operation.steps
+        self._tell_the_running(entry)
+
+    def _tell_the_running(self, entry: CommandRecord) -> None:
         if entry.steps or entry.details.blocked or entry.details.home:
             for agent in self._agents:
                 agent.within.append(entry)
             for other in self._running:
                 if other.meanwhile:
                     other.meanwhile.add(entry.steps, entry.details.home)
+
+    def _add(self, entry: CommandRecord) -> None:
+        """Write an entry to the log, with the secrets in its command line redacted."""
+        self._tell_the_running(entry)
         entry.details.git = self._staging.repositories.take_moves([s.path for s in entry.steps])
         if line := entry.details.command:
             masked = (

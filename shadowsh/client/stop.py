@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import suppress
 
+from shadowsh.client.inside import is_inside, refusal
 from shadowsh.client.running import try_connect
 from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
@@ -16,6 +17,8 @@ _NO_VERSION = bytes(4)  # a greeting whose version is empty
 
 def stop(directory: str) -> bool:
     """Stop a session, and wait until its processes have ended. Returns whether it was running."""
+    if is_inside():
+        raise refusal("`Session.stop`")
     was_running = has_gone = False
     deadline = time.monotonic() + STOP_SECONDS
     while os.path.isdir(directory) and time.monotonic() < deadline:

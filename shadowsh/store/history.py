@@ -77,6 +77,7 @@ class Details(msgspec.Struct, omit_defaults=True):
     discarding: Discarding | None = None
     restoring: Restoring | None = None
     source: str | None = None  # what was restored, or the session that was forked
+    is_open_to_jail: bool = False  # `shadow log` may show its command line in the jail
 
 
 class Operation(NamedTuple):

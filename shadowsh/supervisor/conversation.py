@@ -3,7 +3,7 @@
 import socket
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar, get_type_hints
 
@@ -24,6 +24,7 @@ from shadowsh.text.quoting import quote
 
 _PROGRESS_SECONDS = 0.1
 _KEPT_SNAPSHOTS = 8
+_Item = TypeVar("_Item")
 
 
 class ShellLines:
@@ -38,6 +39,8 @@ class ShellLines:
 
 
 class Conversation:
+    """One with the person. supervisor/inside has the stricter kind for the jail."""
+
     def __init__(self, services: Services, client: socket.socket) -> None:
         self.services, self._client = services, client
         self.staging, self.commands = services.workspace.staging, services.workspace.commands
@@ -71,6 +74,18 @@ class Conversation:
             found += located
         return found
 
+    def run(self, handle: Callable[["Conversation", Any], Struct], request: Struct) -> Struct:
+        """Call a request's handler. The caller has the turn."""
+        return handle(self, request)
+
+    def in_time(self, items: Iterable[_Item]) -> Iterable[_Item]:
+        """The parts of an answer, for as long as the caller may keep the turn."""
+        return items
+
+    def working_directories(self) -> list[bytes]:
+        """The directories of the view that the calling command is in."""
+        return []
+
     def report_progress(self, done: int, total: int) -> None:
         if not done:
             self._last_progress = time.monotonic()
@@ -101,7 +116,7 @@ def answer(conversation: Conversation, request: Request[Any], caller: Caller) ->
         last_id = conversation.staging.history.last_id()
         try:
             with explained(doing):
-                reply = handle(conversation, request)
+                reply = conversation.run(handle, request)
         except ShadowError as failure:
             raise tell_what_was_changed(conversation.staging, failure, last_id) from None
     if isinstance(request, Roots) and services.cells.has_started:

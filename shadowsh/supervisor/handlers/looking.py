@@ -130,9 +130,8 @@ def diff(conversation: Conversation, request: verbs.Diff) -> verbs.File:
     changes, notes = _for_a_patch(conversation, request)
     with _scratch_file(conversation) as file:
         file.writelines(patchformat.comments(notes))
-        file.writelines(
-            patch.patch(conversation.staging, changes, decodes_text=request.decodes_text)
-        )
+        pieces = patch.patch(conversation.staging, changes, decodes_text=request.decodes_text)
+        file.writelines(conversation.in_time(pieces))
         return _handed_over(file)
 
 
@@ -171,7 +170,7 @@ def show_commits(conversation: Conversation, request: verbs.ShowCommits) -> verb
 @handler
 def count_lines(conversation: Conversation, request: verbs.CountLines) -> verbs.Statistics:
     staging, (changes, notes) = conversation.staging, _for_a_patch(conversation, request)
-    files = list(patch.statistics(staging, changes))
+    files = list(conversation.in_time(patch.statistics(staging, changes)))
     return verbs.Statistics([*notes, *patch.preamble(staging, changes)], files)
 
 
@@ -188,11 +187,11 @@ def read_the_log(conversation: Conversation, request: verbs.Log) -> verbs.Entrie
     staging.sync()
     conversation.commands.log_unattributed()
     if wanted is None:
-        last = staging.history.last(request.count)
+        last = conversation.in_time(staging.history.last(request.count))
         return verbs.Entries(
             [_described(conversation, each, request.with_changes) for each in last]
         )
-    found = pathlog.entries_changing(staging, wanted)
+    found = conversation.in_time(pathlog.entries_changing(staging, wanted))
     described = (_described(conversation, each, with_changes=True) for each in found)
     entries = (entry for entry in described if entry["changes"])
     count = None if request.count is None else min(max(0, request.count), sys.maxsize)
@@ -221,7 +220,7 @@ def show_an_entry(conversation: Conversation, request: verbs.ShowEntry) -> verbs
         operation, _ = pathlog.narrowed(staging, operation, set(wanted))
     shown = EntryPatch(staging, operation, conversation.caller, decodes_text=request.decodes_text)
     with _scratch_file(conversation) as file:
-        file.writelines(shown.pieces(request.ignored))
+        file.writelines(conversation.in_time(shown.pieces(request.ignored)))
         return verbs.EntryFile(_handed_over(file).descriptor, entry)
 
 

@@ -37,7 +37,9 @@ def begin_a_command(conversation: Conversation, request: verbs.BeginLine) -> ver
     notes += changes.new_notes(is_for_a_person=True)
     if mistake:
         notes.append(f"{mistake.message}; until it is mended, it allows no host")
-    shell.running = conversation.commands.begin(Details(time.time(), os.fsencode(request.command)))
+    details = Details(time.time(), os.fsencode(request.command))
+    details.is_open_to_jail = not conversation.commands.shells_apart
+    shell.running = conversation.commands.begin(details)
     conversation.staging.recent_edits.shell_lines.add(shell.running)
     shell.running.meanwhile, shell.started = Effects(), time.monotonic()
     return verbs.LineBegun(count_staged(conversation.staging), notes)

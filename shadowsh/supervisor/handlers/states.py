@@ -3,6 +3,7 @@
 from shadowsh.changes import describe
 from shadowsh.changes.listing import list_changes
 from shadowsh.operations import checkpoint, fork, restore, states
+from shadowsh.operations.keptdirectories import with_directories
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import CheckpointInfo
 from shadowsh.store.checkpoints import Checkpoint
@@ -55,7 +56,9 @@ def restore_the_view(conversation: Conversation, request: verbs.Restore) -> verb
     staging = conversation.staging
     conversation.commands.log_progress()
     state, left = checkpoint.state_at(staging, request.target)
+    state = with_directories(staging, state, conversation.working_directories())
     done, in_use = restore.restore(staging, state, request.target)
+    conversation.commands.note_operation(done)
     paths = {step.path for step in done.steps}
     conflicts = [c.path for c in list_changes(staging) if c.conflict and c.path in paths]
     return verbs.Restored(
