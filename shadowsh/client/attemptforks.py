@@ -7,13 +7,10 @@ from contextlib import contextmanager
 
 from shadowsh.client.comparing import stored_names
 from shadowsh.client.control import Control
-from shadowsh.client.stop import stop
+from shadowsh.client.removal import remove
 from shadowsh.errors import ShadowError
-from shadowsh.linux.tree import closing
 from shadowsh.protocol import verbs
-from shadowsh.store.directory import try_lock
 from shadowsh.store.location import Location
-from shadowsh.store.removal import remove_session
 
 _NAME = re.compile(r"attempt-([0-9]{1,9})\.[0-9]+")
 
@@ -44,11 +41,7 @@ def _scratch_session(beside: Location) -> Iterator[Location]:
     try:
         yield scratch
     finally:
-        while os.path.isdir(scratch.directory):  # its supervisor lets go of the lock last
-            stop(scratch.directory)
-            if (lock := try_lock(scratch.directory)) is not None:
-                with closing(lock):
-                    remove_session(scratch)
+        remove(scratch)
 
 
 def make_attempt_sessions(parent: Location, count: int, base: str | None) -> list[Location]:

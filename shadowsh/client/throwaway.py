@@ -41,7 +41,7 @@ def throw_away_session(project: str) -> Iterator[Location]:
 
 def _remove(location: Location) -> None:
     with suppress(ShadowError, OSError):  # the next check or `gc` tries again
-        while os.path.isdir(location.directory):  # a supervisor's lock can outlast its socket
+        while os.path.isdir(location.directory):
             stop(location.directory)
             if (lock := try_lock(location.directory)) is not None:
                 with closing(lock):

@@ -150,6 +150,27 @@ def test_a_session_opens_with_its_added_roots_and_its_work_outside(box, stored):
     assert lines == ["1", *["1", "2"] * 3]
 
 
+@each("*/attempts.tgz")
+def test_checkpoints_forks_and_attempts_open_whole(box, stored):
+    box.execute("tar", "--xattrs", "-xf", stored, cwd=box.root)
+    for manifest in box.state.glob("sessions/*/*/session.json"):
+        fields = json.loads(manifest.read_text())
+        del fields["identity"]  # of the directory, which was just made anew
+        manifest.write_text(json.dumps(fields))
+    result = box.at_mnt(
+        """trap 'shadow stop --all >&2' EXIT
+        shadow compare --json attempt-1.2
+        shadowsh -c 'cat file; shadow restore two >&2; cat file'
+        shadow run -q --session later -- cat file
+        shadow run -q --session attempt-1.2 -- ls
+        shadow output --session attempt-1.2; shadow output --check --session attempt-1.2"""
+    )
+    first, *lines = result.stdout.splitlines()
+    (attempt,) = json.loads(first)["sessions"]
+    assert (attempt["exit_code"], attempt["check"], attempt["files"]) == (0, 0, 1)
+    assert lines == ["one", "two", "two", "own2", "2", "checked"]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("how", ["kill", "fail"])
 @each("v1/*.tar.gz")
