@@ -11,10 +11,10 @@ PACKAGE = Path(shadowsh.__file__).parent
 DOWNWARD = [
     *("cli", "mcp", "api", "terminal", "doctor", "client", "supervisor", "agents", "operations"),
     *("changes", "git", "view", "jail", "net", "policy", "guards", "secrets", "store"),
-    *("gitrepo", "config", "protocol", "the modules at the top", "text", "linux"),
+    *("gitrepo", "config", "proxy", "protocol", "the modules at the top", "text", "linux"),
 ]
 HEAVY = {"asyncio", "pathspec", "prompt_toolkit", "pyroute2", "pyseccomp", "rapidfuzz"}
-HEAVY |= {"mcp", "pexpect", "ptyprocess", "pygments", "watchdog"}
+HEAVY |= {"cryptography", "h11", "mcp", "pexpect", "ptyprocess", "pygments", "watchdog"}
 
 
 def module_name(path):
