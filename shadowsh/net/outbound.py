@@ -6,7 +6,8 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from shadowsh.config.hosts import LOCALHOST, Address, preset_with, spelled
@@ -16,6 +17,7 @@ from shadowsh.net.proxy import Proxy, proxy_for
 from shadowsh.policy import addresses
 from shadowsh.policy.network import Rules
 from shadowsh.protocol.blocks import Block
+from shadowsh.protocol.trafficlog import ConnectionRecord
 
 Report = Callable[[Block], None]
 
@@ -24,9 +26,13 @@ _MOST_REMEMBERED = 1024
 _SWITCHED = re.compile(rb"HTTP/1\.[01] 101")
 
 
+def _is_local(host: str | Address) -> bool:
+    return not isinstance(host, str) and host.is_loopback
+
+
 def blocked(rules: Rules, host: str | Address, port: int | None = None) -> Block:
     """Describe a refused host, with the setting that would allow it."""
-    if not isinstance(host, str) and host.is_loopback:
+    if _is_local(host):
         host = LOCALHOST
     target = spelled(host, port)
     if rules.denies(host, port):
@@ -45,23 +51,75 @@ def _private_address_block(name: str, address: Address, port: int | None) -> Blo
     return Block("network", name, why, f"--allow-host {host}", host)
 
 
-class _Connection(NamedTuple):
+class AllowedConnection(NamedTuple):
+    """A connection from the cell that the rules allow, as an interceptor is offered it.
+
+    `dial` connects to the host under the rules, through any proxy's tunnel, and may be called
+    again. It returns a blocking socket for the caller to close, or None, having reported any block.
+    """
+
     inner: socket.socket
-    outer: socket.socket
     host: str | Address
     port: int
+    dial: Callable[[], socket.socket | None]
+    report: Report
+    record: ConnectionRecord
+
+
+# It returns False at once to decline, or carries the connection to its end and returns True.
+# If the rules change, `inner` and the socket last dialled are shut down, in whichever process.
+Interceptor = Callable[[AllowedConnection], bool]
+
+
+class _OpenConnection:
+    """A connection that a change of the rules may have to cut."""
+
+    def __init__(self, inner: socket.socket, host: str | Address, port: int) -> None:
+        self.inner, self.host, self.port = inner, host, port
+        self.outer: socket.socket | None = None
+        self.is_intercepted = False
+        self.broken = threading.Event()
+
+    def replace_outer(self, outer: socket.socket | None) -> None:
+        """Own `outer`, and close the one before it."""
+        earlier, self.outer = self.outer, outer
+        if earlier:
+            earlier.close()
+
+    def is_allowed(self, rules: Rules) -> bool:
+        with suppress(OSError):  # the outer side has just ended
+            if (outer := self.outer) and rules.denies(
+                addresses.parse(outer.getpeername()[0]), self.port
+            ):
+                return False
+        return rules.allows(self.host, self.port)
+
+    def cut(self) -> None:
+        self.broken.set()
+        # An interceptor may still hold data for the cell, and does not look at `broken`.
+        inward = socket.SHUT_RDWR if self.is_intercepted else socket.SHUT_RD
+        for end, how in ((self.inner, inward), (self.outer, socket.SHUT_RDWR)):
+            if end:
+                with suppress(OSError):  # it has just ended
+                    relay.reset_on_close(end)
+                    end.shutdown(how)
 
 
 class Outbound:
     """Applies the network rules to a cell's lookups and connections.
 
-    `environment` has the proxy variables.
+    `environment` has the proxy variables. `interceptor` may be set or changed at any time.
     """
 
-    def __init__(self, rules: Callable[[], Rules], environment: Mapping[str, str]) -> None:
-        self.rules = rules
+    def __init__(
+        self,
+        rules: Callable[[], Rules],
+        environment: Mapping[str, str],
+        interceptor: Interceptor | None = None,
+    ) -> None:
+        self.rules, self.interceptor = rules, interceptor
         self._environment = environment
-        self._open: dict[threading.Event, _Connection] = {}
+        self._open: set[_OpenConnection] = set()
         self._resolved: dict[str, tuple[float, list[Address]]] = {}
 
     def _resolve(self, name: str) -> list[Address]:
@@ -110,51 +168,65 @@ class Outbound:
 
     def carry(self, inner: socket.socket, host: str | Address, port: int, report: Report) -> None:
         """Relay a connection from the cell until it ends, or reset it if it is refused or fails."""
-        is_local = not isinstance(host, str) and host.is_loopback
-        outer, proxy = None, None
         if not self.rules().allows(host, port):
             report(blocked(self.rules(), host, port))
-        elif is_local:
-            outer = relay.connect(dict.fromkeys([str(host), "127.0.0.1", "::1"]), port)
-        else:
-            outer, proxy = self._connect(host, port, report)
-        if outer is None:
             relay.reset_on_close(inner)
             return
-        with outer, self._tracked(inner, outer, host, port) as broken:
-            # A port of the host's own is one service, which the person has named.
-            if is_local or not (proxy or self.rules().checks_names):
-                relay.carry(inner, outer, broken=broken)
-                return
-            answer: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-            inspector = HostNameInspector(
-                lambda: inner.recv(relay.CHUNK),
-                lambda name: self._accepts(host, port, name),
-                lambda: bool(_SWITCHED.match(answer.get())),
-                (f"http://{spelled(host, port)}".encode(), proxy.login) if proxy else None,
-            )
-            relay.carry(inner, outer, self._reporting(inspector, host, report), answer.put, broken)
-
-    @contextmanager
-    def _tracked(
-        self, inner: socket.socket, outer: socket.socket, host: str | Address, port: int
-    ) -> Iterator[threading.Event]:
-        broken = threading.Event()
-        self._open[broken] = _Connection(inner, outer, host, port)
+        record = ConnectionRecord(str(LOCALHOST if _is_local(host) else host), port)
+        connection = _OpenConnection(inner, host, port)
+        self._open.add(connection)
         try:
-            yield broken
+            if interceptor := self.interceptor:
+                connection.is_intercepted = True
+                dial = partial(self._dial, connection, report)
+                if interceptor(AllowedConnection(inner, host, port, dial, report, record)):
+                    return
+                connection.is_intercepted = False
+            self._relay(connection, report)
         finally:
-            del self._open[broken]
+            self._open.discard(connection)
+            connection.replace_outer(None)
+
+    def _dial(self, connection: _OpenConnection, report: Report) -> socket.socket | None:
+        """Connect on behalf of an interceptor."""
+        host, port = connection.host, connection.port
+        if not self.rules().allows(host, port):
+            report(blocked(self.rules(), host, port))
+            return None
+        outer, proxy = self._connect(host, port, report)
+        connection.replace_outer(outer)
+        if outer is None or proxy or connection.broken.is_set():
+            return None
+        outer.settimeout(None)
+        return outer.dup()
+
+    def _relay(self, connection: _OpenConnection, report: Report) -> None:
+        inner, host, port = connection.inner, connection.host, connection.port
+        outer, proxy = self._connect(host, port, report)
+        connection.replace_outer(outer)
+        if outer is None or connection.broken.is_set():
+            relay.reset_on_close(inner)
+            return
+        # A port of the host's own is one service, which the person has named.
+        if _is_local(host) or not (proxy or self.rules().checks_names):
+            relay.carry(inner, outer, broken=connection.broken)
+            return
+        answer: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        inspector = HostNameInspector(
+            lambda: inner.recv(relay.CHUNK),
+            lambda name: self._accepts(host, port, name),
+            lambda: bool(_SWITCHED.match(answer.get())),
+            (f"http://{spelled(host, port)}".encode(), proxy.login) if proxy else None,
+        )
+        checked = self._reporting(inspector, host, report)
+        relay.carry(inner, outer, checked, answer.put, connection.broken)
 
     def cut_disallowed(self) -> None:
         """End the open connections that the rules no longer allow."""
         rules = self.rules()
-        for broken, (inner, outer, host, port) in self._open.copy().items():
-            with suppress(OSError):  # it has just ended
-                peer = addresses.parse(outer.getpeername()[0])
-                if not rules.allows(host, port) or rules.denies(peer, port):
-                    relay.break_off(inner, outer, broken)
-                    relay.interrupt(outer)
+        for connection in self._open.copy():
+            if not connection.is_allowed(rules):
+                connection.cut()
 
     def _connect(
         self, host: str | Address, port: int, report: Report
@@ -165,6 +237,8 @@ class Outbound:
         rebound in between. The proxy is returned if it gives no tunnel, and so must be sent each
         request.
         """
+        if _is_local(host):
+            return relay.connect(dict.fromkeys([str(host), "127.0.0.1", "::1"]), port), None
         proxy = proxy_for(self._environment, str(host), port)
         usable: list[Address] = []
         with suppress(socket.gaierror):  # a proxy may still be able to resolve it
