@@ -33,14 +33,16 @@ class AgentGrants:
         project: str,
         argv: list[str],
         environment: Mapping[str, str],
+        stand_ins: Mapping[str, str] = {},
     ) -> None:
-        """`argv[0]` is the program's path."""
+        """`argv[0]` is the program's path. `stand_ins` has the variables that are credentials."""
         self._profile, self._home, self._project = profile, home, project
         self._environment = environment
         self.files: list[str] = []  # that the person has named, outside the project
         self.dotenv: dict[bytes, bytes] = {}  # of each dotenv file, the agent's own lines
         self.extracts: dict[str, bytes] = {}  # of hidden files, the part that is the agent's
         self._patterns = profile.env
+        self._stand_ins = stand_ins
         paths = map(home.on_host, profile.home_dotenv)
         self._in_home = {path: found[1] for path in paths if (found := read_host(path))}
         setup = self._read_setup(argv[1:])
@@ -76,13 +78,19 @@ class AgentGrants:
         """The network rules for every host that the agent may reach."""
         return tuple(rule for rules in self.hosts.values() for rule in rules)
 
+    def is_own_key(self, name: str) -> bool:
+        """Whether a variable is the agent's, and so kept from its commands."""
+        return name in self.keys or self._is_agent_variable(name)
+
     def _is_agent_variable(self, name: str) -> bool:
         return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._patterns)
 
     def _own_lines(self, dotenv: bytes) -> bytes:
-        entries = assignments(as_utf8(dotenv)[0])
+        entries = ((os.fsdecode(k[2]), text) for k, text in assignments(as_utf8(dotenv)[0]) if k)
         return b"".join(
-            text for key, text in entries if key and self._is_agent_variable(os.fsdecode(key[2]))
+            f"{name}={self._stand_ins[name]}\n".encode() if name in self._stand_ins else text
+            for name, text in entries
+            if self._is_agent_variable(name)
         )
 
     def _read_dotenv(self, setup: Setup, data: bytes, *, is_own: bool) -> None:
@@ -203,7 +211,10 @@ class AgentGrants:
         if profile.state or profile.config or profile.login:
             parts.append("its own settings and login")
         files = [*self.files, *self.extracts]
-        parts += [name_some(names, 3) for names in (sorted(self.keys), files) if names]
+        keys = sorted(self.keys.keys() - self._stand_ins.keys())
+        parts += [name_some(names, 3) for names in (keys, files) if names]
+        if stand_ins := sorted(self.keys.keys() & self._stand_ins.keys()):
+            parts.append(f"a stand-in for {name_some(stand_ins, 3)}")
         if self.hosts:
             parts.append(f"the network to {name_some([*self.hosts], 3)}")
         rest = "its commands get none of that" if has_second_ring else "so do its commands"

@@ -10,6 +10,8 @@ Path = str | os.PathLike[str]
 class Policy(TypedDict, total=False):
     allow_network: bool
     allow_host: Sequence[str]
+    credential: Sequence[str]
+    ask: bool
     publish: Sequence[int]
     expose: Sequence[Path]
     also: Sequence[Path]

@@ -59,6 +59,13 @@ def host(value: str) -> None:
     parse_rules(value)
 
 
+def credential(entry: str) -> None:
+    """Check a VARIABLE@HOST[:PORT]."""
+    from shadowsh.config.credentials import check_entry
+
+    check_entry(entry)
+
+
 def variable(entry: str) -> None:
     """Check a NAME or a NAME=VALUE."""
     text(entry)

@@ -11,6 +11,7 @@ from shadowsh.config import checks
 from shadowsh.config.durations import seconds_of
 
 if TYPE_CHECKING:
+    from shadowsh.config.credentials import CredentialSetting
     from shadowsh.config.profile import Profile
 
 DEFAULT_PROCESSES = 4096
@@ -78,6 +79,17 @@ class Options:
     deny_host: tuple[str, ...] = _row(
         (), "hosts that nothing can allow", check=checks.host, tightens=_always
     )
+    credential: tuple[str, ...] = _row(
+        (), "let it use that key at that host, holding only a stand-in",
+        flag="VARIABLE@HOST[:PORT]", check=checks.credential, widens=True,
+    )  # fmt: skip
+    credentials: "dict[str, CredentialSetting]" = _row(
+        {}, "credentials with a command or rules, as [credentials.VARIABLE]"
+    )
+    ask: bool = _row(
+        False, "let a blocked connection wait for your answer", flag="", widens=True,
+        tightens=lambda value, _: not value,
+    )  # fmt: skip
     publish: tuple[int, ...] = _row(
         (), "let the host reach that port of the jail", flag="PORT", parse=checks.whole_number,
         check=checks.between(1, 65535), widens=True,

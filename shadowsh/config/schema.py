@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, get_type_hints
 
 import msgspec
 
+from shadowsh.config.credentials import CredentialSetting, check_setting, check_variable
 from shadowsh.config.options import OPTIONS, Option, Options
 from shadowsh.config.profile import Profile, check_patterns
 from shadowsh.errors import ShadowError, explain
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
         def __init__(self, **values: Any) -> None: ...
 
 else:
-    _TYPES = get_type_hints(Options, localns={"Profile": Profile})
+    _TABLES = {"Profile": Profile, "CredentialSetting": CredentialSetting}
+    _TYPES = get_type_hints(Options, localns=_TABLES)
     _FIELDS = [(key, _TYPES[key], row.default) for key, row in OPTIONS.items()]
     Config = msgspec.defstruct(
         "Config", [("version", int, VERSION), *_FIELDS], frozen=True, forbid_unknown_fields=True
@@ -56,6 +58,20 @@ def _check_keys(table: Table, known: tuple[str, ...], prefix: str = "") -> None:
         raise SettingError(prefix + quote(key[:100]), "there is no such key", hint)
 
 
+def _check_credential(variable: str, table: object) -> None:
+    key = "credentials"
+    try:
+        check_variable(variable)
+        key += f".{variable}"
+        if isinstance(table, dict):
+            _check_keys(table, CredentialSetting.__struct_fields__, f"{key}.")
+        check_setting(msgspec.convert(table, CredentialSetting))
+    except SettingError:
+        raise
+    except (msgspec.ValidationError, ValueError) as error:
+        raise SettingError(key, str(error).replace("`$.", "`").replace(" | null", "")) from None
+
+
 def check_table(table: Table) -> Config:
     """Check each key and value, and return the table as a Config. Raises SettingError."""
     _check_keys(table, Config.__struct_fields__)
@@ -65,6 +81,9 @@ def check_table(table: Table) -> Config:
             raise SettingError(f"agents.{quote(name)}", "use small letters, digits and dashes")
         if isinstance(profile, dict):
             _check_keys(profile, Profile.__struct_fields__, f"agents.{name}.")
+    if isinstance(credentials := table.get("credentials"), dict):
+        for variable, setting in credentials.items():
+            _check_credential(variable, setting)
     for key, value in table.items():
         row = OPTIONS.get(key, Option(VERSION, "the format's version"))
         for each in value if isinstance(value, list) else [value]:

@@ -75,15 +75,28 @@ def trust(project: str) -> Table | None:
 
 
 def merged(lower: Table, upper: Table) -> Table:
-    """Combine two tables: lists add up, tables merge, and otherwise the upper one wins."""
+    """Combine two tables: lists add up, tables merge, and otherwise the upper one wins.
+
+    A `command` is a list too, but of one program's arguments, so it is replaced.
+    """
     result = dict(lower)
     for key, value in upper.items():
-        if isinstance(value, list):
+        if isinstance(value, list) and key != "command":
             value = [*result.get(key, ()), *value]
         elif isinstance(value, dict):
             value = merged(result.get(key, {}), value)
         result[key] = value
     return result
+
+
+def _credential_lines(tables: Table) -> Iterator[str]:
+    """Each credential in one line. A command's arguments are left out, as they may hold a key."""
+    for variable, table in tables.items():
+        parts = [f"{variable}@{','.join(table['hosts'])}"]
+        if "command" in table:
+            parts.append(f"from {table['command'][0]}")
+        rules = (key for key in ("allow", "ask") if key in table)
+        yield "; ".join([*parts, *(f"{key} {', '.join(table[key]) or 'nothing'}" for key in rules)])
 
 
 class Settings:
@@ -142,7 +155,8 @@ class Settings:
             for source in found:
                 if source.is_in_force and not is_list and source is not in_force[-1]:
                     continue
-                for value in source.table[key] if is_list else [source.table[key]]:
+                values = source.table[key] if is_list else [source.table[key]]
+                for value in _credential_lines(values) if key == "credentials" else values:
                     yield {
                         "key": key,
                         "value": value,

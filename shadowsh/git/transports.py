@@ -8,13 +8,14 @@ push that the policy refuses.
 import glob
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from shadowsh.jail.mounts import Access
 from shadowsh.jail.mounttable import MountTable, Storage
 from shadowsh.places import is_within, package_directory
+from shadowsh.policy.credentials import Credential, names_of
 
 _DIRECTORY = "/run/shadowsh/push"
 ROOTS_FILE = f"{_DIRECTORY}/roots"  # where a push can be staged, with a NUL after each
@@ -91,6 +92,16 @@ def _scripts() -> Iterator[tuple[str, bytes]]:
         for name in glob.glob(pattern, root_dir=directory):
             with open(f"{directory}/{name}", "rb") as file:
                 yield f"{_DIRECTORY}/{name}", file.read()
+
+
+def login_helper(credentials: Iterable[Credential]) -> bytes:
+    """The value of `credential.helper` that makes git send a stand-in to its credential's hosts."""
+    words = [_BASH, "-p", f"{_DIRECTORY}/login.bash"]
+    for credential in credentials:
+        for rule in credential.hosts:
+            for name in names_of(rule):
+                words += credential.name, f"{name}:{rule.port or '*'}"
+    return f"!{shlex.join(words)}".encode()
 
 
 def with_staged_pushes(table: MountTable, storage: Storage, path: str) -> MountTable:

@@ -12,7 +12,6 @@ _CONDITIONS = "/run/shadowsh/git/in-project"
 _OVERRIDES = "/run/shadowsh/git/overrides"
 # The variable of `git -c`. Scripts that set GIT_CONFIG_COUNT would replace a numbered setting.
 _VARIABLE = b"GIT_CONFIG_PARAMETERS="
-_INCLUDE = b"'include.path=%b'" % _CONDITIONS.encode()
 
 # The jail has no key to sign with, and none to check a signature against.
 _UNSIGNED: list[Setting] = [
@@ -41,13 +40,19 @@ def override_files(staged: list[str], *, is_copy: bool) -> dict[str, bytes]:
     }
 
 
-def with_overrides(environment: bytes) -> bytes:
-    """NUL-terminated variables with the include added, after any settings of the caller's."""
+def with_setting(environment: bytes, key: bytes, value: bytes) -> bytes:
+    """NUL-terminated variables with one more setting for git, after any of the caller's."""
+    setting = b"'%b=%b'" % (key, value.replace(b"'", b"'\\''"))
     start = (b"\0" + environment).find(b"\0" + _VARIABLE)
     if start < 0:
-        return environment + _VARIABLE + _INCLUDE + b"\0"
+        return environment + _VARIABLE + setting + b"\0"
     end = environment.index(b"\0", start)
-    if _INCLUDE in environment[start:end]:  # an agent has passed on its own environment
+    if setting in environment[start:end]:  # an agent has passed on its own environment
         return environment
     separator = b" " if end > start + len(_VARIABLE) else b""
-    return environment[:end] + separator + _INCLUDE + environment[end:]
+    return environment[:end] + separator + setting + environment[end:]
+
+
+def with_overrides(environment: bytes) -> bytes:
+    """NUL-terminated variables with the include added."""
+    return with_setting(environment, b"include.path", _CONDITIONS.encode())

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from shadowsh.config.hosts import Address, Rule
 from shadowsh.policy import addresses
+from shadowsh.policy.credentials import is_for
 
 
 class Rules(NamedTuple):
@@ -12,6 +13,7 @@ class Rules(NamedTuple):
     allowed: tuple[Rule, ...] = ()
     denied: tuple[Rule, ...] = ()
     any_outside: bool = False
+    for_credentials: tuple[Rule, ...] = ()  # allowed as the hosts of credentials
 
     def denies(self, host: str | Address, port: int | None) -> bool:
         """Whether a deny rule covers the host. With no port, only rules for every port count."""
@@ -23,7 +25,9 @@ class Rules(NamedTuple):
             return False
         if self.any_outside and (isinstance(host, str) or addresses.is_outside(host)):
             return True
-        return any(rule.covers(host, port) for rule in self.allowed)
+        return any(rule.covers(host, port) for rule in self.allowed) or any(
+            is_for(rule, host, port) for rule in self.for_credentials
+        )
 
     def allows_resolved(self, name: str, address: Address, port: int | None) -> bool:
         """Whether an allowed name may be reached at the address that it resolved to.

@@ -1,8 +1,9 @@
 """A dotenv file with only those values that cannot be secrets, so that an app still starts."""
 
+import fnmatch
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from shadowsh.secrets.names import looks_secret
 from shadowsh.secrets.redaction import LINE, MARK, Piece, Redacted, assemble, numbered_mark
@@ -85,18 +86,41 @@ def _can_stay(name: bytes, value: bytes) -> bool:
     return not value or bool(is_harmless and not looks_secret(name) and not find_secrets(value))
 
 
-def redact_dotenv(data: bytes, is_unmasked: IsUnmasked = lambda _name: False) -> Redacted:
-    """Redact each value that may be a secret. Comments go too: they often hold an old key."""
+def matches_any(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a variable's name fits one of the patterns of `unmask`."""
+    return any(fnmatch.fnmatchcase(name.upper(), each.upper()) for each in patterns)
+
+
+def value_of(assignment: bytes) -> bytes:
+    """The value that an entry assigns, without its quotes and its comment."""
+    name = _NAME.match(assignment)
+    return _unquoted(_without_comment(assignment[name.end() :])) if name else b""
+
+
+def redact_dotenv(
+    data: bytes,
+    is_unmasked: IsUnmasked = lambda _name: False,
+    stand_ins: Mapping[bytes, bytes] = {},
+) -> Redacted:
+    """Redact each value that may be a secret. Comments go too: they often hold an old key.
+
+    A variable of `stand_ins` gets that text, in the last of its lines, which is the one that counts.
+    """
     text, encoding = as_utf8(data)
     pieces, comments, others = [], [], 0
     seen: Counter[bytes] = Counter()
-    for name, real in assignments(text):
+    entries = list(assignments(text))
+    last = {name[2]: name for name, _ in entries if name}
+    for name, real in entries:
         if name:
             value = _without_comment(rest := real[len(name[0]) :])
             start = b"%b%b=" % (b"export " if name[1] else b"", name[2])
             if (comment := rest[len(value) :].rstrip()).lstrip().startswith(b"#"):
                 comments.append((start, comment))
-            if not (is_unmasked(name[2]) or _can_stay(name[2], _unquoted(value))):
+            stand_in = stand_ins.get(name[2]) if _unquoted(value) else None
+            if stand_in and last[name[2]] is name:
+                value = stand_in
+            elif stand_in or not (is_unmasked(name[2]) or _can_stay(name[2], _unquoted(value))):
                 seen[name[2]] += 1
                 value = numbered_mark(seen[name[2]])
             shown = start + value + b"\n"
@@ -113,4 +137,4 @@ def secret_values(text: bytes) -> Iterator[bytes]:
     """The values whose names look secret."""
     for name, real in assignments(text):
         if name and looks_secret(name[2]):
-            yield _unquoted(_without_comment(real[len(name[0]) :]))
+            yield value_of(real)

@@ -1,5 +1,7 @@
 """The redacted copy of each kind of secret file."""
 
+from collections.abc import Mapping
+
 from shadowsh.secrets import redaction, values
 from shadowsh.secrets.contents import holds_a_key
 from shadowsh.secrets.dotenv import IsUnmasked, redact_dotenv
@@ -35,10 +37,11 @@ def redact_file(
     data: bytes,
     is_unmasked: IsUnmasked = lambda _name: False,
     public: bytes | None = None,
+    stand_ins: Mapping[bytes, bytes] = {},
 ) -> Redacted | None:
     """The redacted copy of a file, or None if there is nothing to hide.
 
-    `public` is a version that the jail can read anyway.
+    `public` is a version that the jail can read anyway. `stand_ins` are for a dotenv file.
     """
     if kind is Kind.OWN or (kind is Kind.KEY and not holds_a_key(data)):
         return None
@@ -50,7 +53,7 @@ def redact_file(
     if text.find(b"\0") >= 0 or (kind not in _BY_LINES and public is None):
         return redaction.redact_whole(path, data)
     if kind is Kind.DOTENV:
-        redacted = redact_dotenv(data, is_unmasked)
+        redacted = redact_dotenv(data, is_unmasked, stand_ins)
     elif kind in _BY_LINES:
         redacted = redaction.redact_spans(text, _spans(kind, path, text, is_unmasked), encoding)
     else:

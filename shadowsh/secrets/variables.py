@@ -41,6 +41,11 @@ class SecretValues:
             if not is_a_path:
                 self._values.append(value)
 
+    def add(self, value: bytes) -> None:
+        """Remember a value that is known to be a secret."""
+        if len(value) >= SHORTEST_SECRET and value not in self._values.copy():
+            self._values.append(value)
+
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._values.copy())
 

@@ -31,6 +31,7 @@ from shadowsh.store.roots import LINKED_SUFFIX
 from shadowsh.supervisor.addedmounts import AddedMounts
 from shadowsh.supervisor.cellaccess import AccessFinder, CellAccess
 from shadowsh.supervisor.commands.pointerhints import PointerHints
+from shadowsh.supervisor.credentials.session import SessionCredentials
 from shadowsh.supervisor.disk import Disk
 from shadowsh.supervisor.dispatcher import Dispatcher, Later
 from shadowsh.supervisor.inside.listener import InsideListener
@@ -81,6 +82,7 @@ class Cells:
         self._linked_also: tuple[str, ...] = ()
         self._retired: set[Cell] = set()  # once sealed; their jobs run on
         self._last_used = 0.0
+        self.credentials = SessionCredentials(location.project, live, workspace)
         self.ports = ConfiguredPorts()
         self.inside = InsideListener()
         self.with_shadow = ShadowOnPath("")
@@ -251,7 +253,7 @@ class Cells:
             if self._sealed and not self._sealed.is_alive():
                 self._close_sealed()
             if self._sealed is None:
-                outbound = Outbound(self._live.rules({}), self._first_environment)
+                outbound = self.credentials.outbound({}, self._first_environment)
                 config, access = self._live.config, self._sealed_access
                 self._sealed = self._build(root, config, access, outbound, is_agents=False)
             self._follow_toolchains()
@@ -291,11 +293,16 @@ class Cells:
 
     @contextmanager
     def for_run(
-        self, run: RunSettings, environment: bytes, notify: Callable[[str], None]
+        self,
+        run: RunSettings,
+        environment: bytes,
+        notify: Callable[[str], None],
+        *,
+        is_apart: bool = False,
     ) -> Iterator[Cell]:
-        """The sealed cell; or one of the run's own, if its rules differ from the others'."""
+        """The sealed cell; or one of the run's own, if its rules differ or it `is_apart`."""
         access = self._access.find(run, notify)
-        if not run.needs_own_cell:
+        if not (run.needs_own_cell or is_apart):
             with ExitStack() as lease:
                 if sealed := self._lease_sealed(access, lease):
                     self.ports.open(sealed, self._live.config.publish, notify)
@@ -305,7 +312,7 @@ class Cells:
                 "socket, device or nested has changed since the running jobs began, so this "
                 "command has its own localhost, and its background jobs end with it"
             )
-        outbound = Outbound(self._live.rules(run.options), as_mapping(environment))
+        outbound = self.credentials.outbound(run.options, as_mapping(environment))
         with self.own(self.root(), run, outbound) as cell:
             for port in run.options.get("publish", ()):
                 publish(cell, port, lookup(environment, b"SHADOWSH_ATTEMPT"))
@@ -320,6 +327,7 @@ class Cells:
         """End the connections that the settings no longer allow, in and out."""
         for cell in self.all():
             cell.outbound.cut_disallowed()
+            self.credentials.cut_outdated(cell)
         self.ports.close(filter(None, (self._sealed, *self._retired.copy())), unpublished)
 
     def all(self) -> list[Cell]:
@@ -342,5 +350,6 @@ class Cells:
             self._close(cell)
             if self._root:
                 self._root.release(cell)
+        self.credentials.close()
         if self._root:
             self._root.mount_points.remove_mount_points()

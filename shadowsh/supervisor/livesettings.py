@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 
 from shadowsh.agents.profiles import Profiles
+from shadowsh.config.credentials import CredentialSetting, combined
 from shadowsh.config.hosts import Rule, parse_rules
 from shadowsh.config.options import DEFAULT_PROCESSES, OPTIONS
 from shadowsh.config.schema import Config, Table
@@ -40,6 +41,7 @@ class RunSettings:
         self.options = options
         self.settings = settings.with_options(options) if options else settings
         self.config = self.settings.config
+        self.credentials = combined(self.config.credentials, self.config.credential)
         # Commands of one cell share its rules, so a run with other rules needs its own.
         self.needs_own_cell = (
             any(value and OPTIONS[key].widens for key, value in options.items())
@@ -84,6 +86,20 @@ class LiveSettings:
     def for_run(self, options: bytes) -> RunSettings:
         """The settings for a command, given the JSON of its request's options."""
         return RunSettings(self.usual.settings, json.loads(options)) if options else self.usual
+
+    def credentials(self, options: Table) -> Callable[[], dict[str, CredentialSetting]]:
+        """Make a function that gives a cell's configured credentials, as they are at each call.
+
+        While a file has a mistake, none that the files name can be used.
+        """
+
+        def current() -> dict[str, CredentialSetting]:
+            mistake, config = self.try_refresh(), self.config
+            entries = (*(() if mistake else config.credential), *options.get("credential", ()))
+            settings = combined(config.credentials, entries)
+            return {k: v for k, v in settings.items() if not (mistake and k in config.credentials)}
+
+        return current
 
     def rules(self, options: Table, extra: tuple[Rule, ...] = ()) -> Callable[[], Rules]:
         """Make a function that gives a cell's network rules, as they are at each call.

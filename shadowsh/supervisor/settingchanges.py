@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from shadowsh.config.credentials import combined
 from shadowsh.config.schema import Config
 from shadowsh.logs import log
 from shadowsh.policy.hidden import hidden_in_project
@@ -13,11 +14,17 @@ from shadowsh.supervisor.addedroots import AddedRoots
 from shadowsh.supervisor.cells import Cells
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.livesettings import LiveSettings, most_processes
-from shadowsh.supervisor.workspace import Workspace, mask_rules
+from shadowsh.supervisor.workspace import Workspace
 from shadowsh.text.quoting import name_some
 from shadowsh.view.staging import Staging
 
 _SAVING_SECONDS = 0.1  # an editor may empty the file before it writes it
+
+
+def _credential_sources(config: Config) -> set[object]:
+    """Which value is to go to which host. An open shell follows only the rules for requests."""
+    settings = combined(config.credentials, config.credential).items()
+    return {(name, each.command, host) for name, each in settings for host in each.hosts}
 
 
 class SettingChanges:
@@ -51,7 +58,7 @@ class SettingChanges:
         if (config := self._live.config) is not self._enforced:
             self._change_network(config)
             self._followed, self._enforced = config, None
-            staging.change_masks(mask_rules(self._project, config), only_tighten=False)
+            staging.change_masks(self._workspace.mask_rules(config), only_tighten=False)
             self._enforced = config
         self._cells.mounts.take_up()
 
@@ -66,7 +73,7 @@ class SettingChanges:
             if (config := self._live.config) is not self._followed:
                 self._change_network(config)
                 self._followed, self._enforced = config, None
-                staging.change_masks(mask_rules(self._project, config), only_tighten=True)
+                staging.change_masks(self._workspace.mask_rules(config), only_tighten=True)
                 self._cells.mounts.tighten()
         self._added.take_up((), log.warning)  # an open shell asks for no new command
 
@@ -134,6 +141,8 @@ class SettingChanges:
         """Say which changes an open shell misses, since it keeps the settings of its start."""
         now = self._live.config
         keys = [k for k in ("env", "memory", "pids") if getattr(now, k) != getattr(at_its_start, k)]
+        if _credential_sources(now) - _credential_sources(at_its_start):
+            keys.append("credentials")
         if keys:
             yield f"the change of {', '.join(keys)} counts only in a new shell"
         for port in sorted(set(now.publish) - set(at_its_start.publish)):

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from shadowsh.changes.commandlog import CommandLog
@@ -25,6 +25,7 @@ from shadowsh.policy.maskpatterns import patterns_in
 from shadowsh.protocol.blocklog import BlockLog
 from shadowsh.store.location import Location
 from shadowsh.store.roots import PROJECT, Root, Roots
+from shadowsh.supervisor.credentials.dotenvnames import DotenvNames
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.layout import Layout
 from shadowsh.view.copyup import copy_up_directory
@@ -55,7 +56,8 @@ class Workspace:
         config: Config,
     ) -> None:
         self._lock = threading.Lock()
-        project, rules = location.project, mask_rules(location.project, config)
+        project = self._project = location.project
+        self._dotenv_names = DotenvNames(location.directory)
         roots = Roots(project, layout.linked, layout.backend, added)
         self.is_copy_chosen = layout.backend == "copy" and not layout.automatic
 
@@ -66,7 +68,7 @@ class Workspace:
             found = hidden_in_added(root.directory, others)
             return settle_holes(location.directory, root, found)
 
-        self.staging = Staging(location, roots, hidden_in, rules)
+        self.staging = Staging(location, roots, hidden_in, self.mask_rules(config))
         self.news = Bell()  # rings when there may be something new to show
         self.commands = CommandLog(self.staging, BlockLog(self.news))
         with explained("revert an interrupted apply"):
@@ -74,6 +76,18 @@ class Workspace:
         self.staging.start()
         recover_view(self.staging)
         self._may_be_interrupted = self._is_far_behind = False
+
+    def mask_rules(self, config: Config) -> MaskRules:
+        """What the settings ask to mask, with the stand-ins of the session's credentials."""
+        stand_ins = self._dotenv_names.stand_ins(config)
+        return mask_rules(self._project, config)._replace(stand_ins=stand_ins)
+
+    def show_stand_ins(self, variables: Collection[str], config: Config) -> None:
+        """Give these variables their stand-ins in the masked dotenv files."""
+        if not self._dotenv_names.used.issuperset(variables):
+            with self.turn() as staging:
+                self._dotenv_names.add(variables)
+                staging.change_masks(self.mask_rules(config), only_tighten=True)
 
     @contextmanager
     def turn(self, *, is_news: bool = True) -> Iterator[Staging]:

@@ -28,7 +28,6 @@ from shadowsh.jail.root import JailRoot
 from shadowsh.linux.seccomp import Notification
 from shadowsh.linux.tree import closing, remove_tree
 from shadowsh.logs import logged
-from shadowsh.net.outbound import Outbound
 from shadowsh.policy.environment import from_mapping
 from shadowsh.store.entry import is_directory
 from shadowsh.supervisor.livesettings import RunSettings
@@ -53,6 +52,7 @@ class AgentCell:
         name: str,
         argv: list[str],
         environment: Mapping[str, str],
+        stand_ins: Mapping[str, str],
         notify: Callable[[str], None],
     ) -> None:
         self._services, self._profile = services, run.profiles.all[name]
@@ -86,14 +86,14 @@ class AgentCell:
         stack.callback(_remove_quietly, self._scratch)
         stack.callback(self._save_last_login)
         self._saves = OwnSaves(own, self._profile, project)
-        self.grants = AgentGrants(self._profile, self.home, project, argv, environment)
+        self.grants = AgentGrants(self._profile, self.home, project, argv, environment, stand_ins)
 
         self.socket_directory = f"{self._scratch}/socket"
         self._overlays = CacheOverlays(f"{self._scratch}/warm")
         stack.callback(self._overlays.unmount)
         self._root = self._build_root(run, f"{own}/home", environment)
         stack.callback(self._root.mount_points.close)
-        outbound = Outbound(services.live.rules(run.options, self.grants.rules), environment)
+        outbound = services.cells.credentials.outbound(run.options, environment, self.grants.rules)
         stack.callback(self._remove_mount_points, name)
         stack.callback(self._report_settings)
         self.cell = stack.enter_context(
@@ -101,6 +101,10 @@ class AgentCell:
         )
         self._mount_agent_files()
         services.cells.watch_renames(self.cell, self._watch_rename)
+
+    @property
+    def root(self) -> JailRoot:
+        return self._root
 
     def _save_last_login(self) -> None:
         if failure := self.home.save_login():

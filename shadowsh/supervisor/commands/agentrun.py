@@ -18,6 +18,7 @@ from shadowsh.protocol.wire import Kind
 from shadowsh.supervisor.commands.agentcell import AgentCell
 from shadowsh.supervisor.commands.command import Call, Command
 from shadowsh.supervisor.commands.relays import in_background
+from shadowsh.supervisor.credentials.provision import Provision
 from shadowsh.supervisor.failures import explained, send_failure
 from shadowsh.supervisor.livesettings import RunSettings
 from shadowsh.supervisor.services import Services
@@ -52,6 +53,8 @@ class AgentRun:
         self._profile = run.profiles.all[name]
         self._usual = services.live.usual
         self._widened: Cell | None = None
+        self._callers_environment = b""
+        self._own_keys: set[str] = set()  # which its commands cannot use, if they are credentials
         self._mark = os.urandom(12).hex()
         self._calls = threading.BoundedSemaphore(MAX_CALLS)
         self._has_ended = threading.Event()
@@ -62,20 +65,25 @@ class AgentRun:
             and (rings.is_shell(program) or program.startswith(f"{services.location.project}/"))
         )
 
-    def run(self, call: Call, filtered: bytes) -> None:
+    def run(self, call: Call, filtered: bytes, provision: Provision) -> None:
         """`filtered` is the environment that a command would get."""
         services, run, request = self._services, self._run, call.request
-        command = Command(call, run, services, self._name, is_agent=True)
+        self._callers_environment = request.environment
+        command = Command(call, run, services, provision, self._name, is_agent=True)
         first, *arguments = _words(request.argv)
         with ExitStack() as stack:
-            cell = stack.enter_context(
-                services.cells.for_run(run, request.environment, call.notify)
-            )
-            self._widened = cell if services.cells.is_own(cell) else None
-            environment = as_mapping(request.environment)
+            environment = as_mapping(provision.concealed_environment(request.environment))
             argv = [self._program, *arguments]
-            agent = AgentCell(stack, services, run, self._name, argv, environment, call.notify)
-            self._agent = agent
+            agent = self._agent = AgentCell(
+                stack, services, run, self._name, argv, environment, provision.variables, call.notify
+            )
+            own_keys = filter(agent.grants.is_own_key, {*agent.grants.keys, *run.credentials})
+            self._own_keys = set(own_keys).difference(run.config.env)
+            self._open_commands_cell(stack, call)
+            # Its commands inherit the variables that name the bundle, so their root needs it too.
+            provision = services.cells.credentials.put_in_force(
+                provision, agent.cell, request.environment, agent.root, services.cells.root()
+            )
             self._listen(stack)
             can_nest = ownsandbox.can_keep_sandbox(self._profile, run.config, agent.grants.path)
             if run.profiles.name_for_command(self._program) == self._name and not can_nest:
@@ -90,7 +98,31 @@ class AgentRun:
             for line in (banner, *agent.notes):
                 call.notify(line)
             variables = from_mapping(agent.grants.for_agent(as_mapping(filtered)))
+            variables = provision.environment(variables)
             command.run(agent.cell, services.cells.with_shadow(variables), before_exit=stack.close)
+
+    def _open_commands_cell(self, stack: ExitStack, call: Call) -> None:
+        """Choose the cell for the agent's commands: one that lacks the agent's own credentials."""
+        cells, usual = self._services.cells, self._services.live.usual
+        entries = self._run.options.get("credential", ())
+        others = [entry for entry in entries if entry.partition("@")[0] not in self._own_keys]
+        run = self._run
+        if len(others) < len(entries):
+            run = RunSettings(usual.settings, run.options | {"credential": others})
+        is_apart = not self._own_keys.isdisjoint(usual.credentials)
+        cell = stack.enter_context(
+            cells.for_run(run, call.request.environment, call.notify, is_apart=is_apart)
+        )
+        self._widened = cell if cells.is_own(cell) else None
+
+    def _provide(self, run: RunSettings, cell: Cell) -> Provision:
+        """Put credentials in force for a command. No value is taken from the agent's request."""
+        cells, environment = self._services.cells, self._callers_environment
+        provision = cells.credentials.find(run, environment)
+        roots = self._agent.root, cells.root()
+        cells.credentials.put_in_force(provision, self._agent.cell, environment, *roots)
+        provision = provision.withholding(self._own_keys)
+        return cells.credentials.put_in_force(provision, cell, environment, cells.root())
 
     def _listen(self, stack: ExitStack) -> None:
         listener = stack.enter_context(frames.listen_in(self._agent.socket_directory, MAX_CALLS))
@@ -212,10 +244,13 @@ class AgentRun:
         if run.config.nested and (sandbox := ownsandbox.sandbox_call(_words(request.argv))):
             agent.lend_mount_points(cell, sandbox)
             line = os.fsencode(ownsandbox.inner_command(sandbox))
-        command = Command(call, run, services, self._name, is_from_the_jail=True, line=line)
+        provision = self._provide(run, cell)
+        command = Command(
+            call, run, services, provision, self._name, is_from_the_jail=True, line=line
+        )
         variables = agent.grants.for_command(as_mapping(request.environment), run.config.env)
         environment = services.cells.filtered(from_mapping(variables), run.config)
-        command.run(cell, environment, before_exit=self._guard)
+        command.run(cell, provision.environment(environment), before_exit=self._guard)
 
     def _guard(self) -> None:
         with suppress(OSError):

@@ -25,6 +25,7 @@ from shadowsh.protocol.wire import Kind, exit_code_of
 from shadowsh.store.history import Details
 from shadowsh.supervisor.commands import hints
 from shadowsh.supervisor.commands.plumbing import Plumbing
+from shadowsh.supervisor.credentials.provision import Provision
 from shadowsh.supervisor.failures import send_failure
 from shadowsh.supervisor.livesettings import RunSettings
 from shadowsh.supervisor.services import Services
@@ -58,6 +59,7 @@ class Command:
         call: Call,
         run: RunSettings,
         services: Services,
+        provision: Provision,
         agent: str | None = None,
         *,
         is_agent: bool = False,
@@ -70,9 +72,12 @@ class Command:
         self._pointer_hints = services.cells.pointer_hints
         self._is_agent, self._cells = is_agent, services.cells
         self._is_from_the_jail = is_from_the_jail
+        self._provision = provision
         self._limits = Limits(run.config)
         self._has_timed_out = self._has_stopped = False
         self._callers_environment = call.request.environment
+        # The caller's own shell may have expanded a credential's variable.
+        call.request.argv = provision.conceal(call.request.argv)
         line, is_housekeeping = line or call.request.command_line(), False
         if agent and not is_agent:
             line, is_housekeeping = unwrap(run.profiles.all[agent], line)
@@ -135,6 +140,7 @@ class Command:
                 line, self._workspace.commands.mask_reads.since(started), masks
             )
         found += hints.dropped_variables(line, self._callers_environment, self._request.environment)
+        found += self._provision.blocks(line, self._details.blocked)
         for block in found:
             self._workspace.commands.blocks.note(block, cell, entry.keeper or 0)
         self._workspace.commands.claim(entry)

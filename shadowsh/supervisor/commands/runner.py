@@ -79,15 +79,21 @@ def run_command(services: Services, call: Call) -> None:
         call.notify(f"running without {layer}, as allow_missing permits")
 
     environment = services.cells.prepare(request.environment, run.config)
+    credentials = services.cells.credentials
+    provision = credentials.find(run, request.environment)
+    for note in credentials.notes(provision, only_new=bool(request.flags & requests.IS_SHELL)):
+        call.notify(note)
     if agent := _choose_agent(call, run, services.location.project):
         from shadowsh.supervisor.commands.agentrun import AgentRun
 
         _stage_added_directories(services, call, run.profiles.all[agent[0]])
-        AgentRun(services, run, *agent).run(call, environment)
+        AgentRun(services, run, *agent).run(call, environment, provision)
         return
     caller = lookup(request.environment, b"SHADOWSH_AGENT")  # set by `shadow env`
     known_caller = caller if caller and caller in run.profiles.all else None
-    command = Command(call, run, services, known_caller)
     with ExitStack() as lease:
         cell = lease.enter_context(services.cells.for_run(run, request.environment, call.notify))
-        command.run(cell, environment, before_exit=lease.close)
+        root = services.cells.root()
+        provision = credentials.put_in_force(provision, cell, request.environment, root)
+        command = Command(call, run, services, provision, known_caller)
+        command.run(cell, provision.environment(environment), before_exit=lease.close)

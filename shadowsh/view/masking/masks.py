@@ -4,13 +4,13 @@ Repairs, merges and diffs all read the project through this, so they work on the
 cannot carry a secret into the view. Only apply and rollback see the real files.
 """
 
-import fnmatch
 import os
 import stat
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from shadowsh.linux.tree import Tree, as_named, has_graft_name, is_under
-from shadowsh.secrets.dotenv import secret_values
+from shadowsh.secrets.dotenv import matches_any, secret_values
 from shadowsh.secrets.filenames import Kind
 from shadowsh.secrets.files import LARGEST, redact_file
 from shadowsh.secrets.redaction import MARK, Piece, Redacted
@@ -31,6 +31,7 @@ class MaskRules(NamedTuple):
     patterns: tuple[str, ...] = ()  # further files to mask, as in a .gitignore
     exposed: tuple[bytes, ...] = ()  # nothing at or below is masked; absolute outside the project
     unmasked: tuple[str, ...] = ()  # patterns of variables that keep their values
+    stand_ins: Mapping[bytes, bytes] = {}  # the values that credentials' variables show
 
 
 class Mask(NamedTuple):
@@ -82,6 +83,7 @@ class MaskedFiles(Files):
             self.secrets.patterns,
             tuple(path for path in before.exposed if path in rules.exposed),
             tuple(name for name in before.unmasked if name in rules.unmasked),
+            {**before.stand_ins, **rules.stand_ins},
         )
         return self.rules != before
 
@@ -114,20 +116,22 @@ class MaskedFiles(Files):
         return mask
 
     def _is_unmasked(self, name: bytes) -> bool:
-        capitals = os.fsdecode(name).upper()
-        return any(fnmatch.fnmatchcase(capitals, each.upper()) for each in self.rules.unmasked)
+        return matches_any(os.fsdecode(name), self.rules.unmasked)
+
+    def _redact(
+        self, kind: Kind, path: bytes, data: bytes, public: bytes | None = None
+    ) -> Redacted | None:
+        return redact_file(kind, path, data, self._is_unmasked, public, self.rules.stand_ins)
 
     def is_exposed(self, path: bytes) -> bool:
         return any(_is_exposed_by(path, each) for each in self.rules.exposed)
 
     def redact(self, path: bytes, kind: Kind, data: bytes) -> Redacted | None:
         """Redact some version of a file as its mask would be. None if that hides nothing."""
-        redacted = redact_file(kind, path, data, self._is_unmasked) if data else None
+        redacted = self._redact(kind, path, data) if data else None
         if redacted and len(data) <= LARGEST and (blob_id := self.tracked.blob_id(path)):
             public = self.tracked.other_version(path, blob_id, data)
-            return (
-                None if public is None else redact_file(kind, path, data, self._is_unmasked, public)
-            )
+            return None if public is None else self._redact(kind, path, data, public)
         return redacted
 
     def _make_mask(self, path: bytes, entry: Entry, kind: Kind) -> Mask | None:
@@ -135,7 +139,7 @@ class MaskedFiles(Files):
         if not entry.size or self.is_exposed(path):
             return None
         data = self.tree.read(path, LARGEST + 1)
-        redacted = data and redact_file(kind, path, data, self._is_unmasked)
+        redacted = data and self._redact(kind, path, data)
         if not data or not redacted:
             return None
         blob_id = None if kind is Kind.GIT else self.tracked.blob_id(path)
@@ -145,7 +149,7 @@ class MaskedFiles(Files):
             public = self.tracked.other_version(path, blob_id, data)
             if public is None or len(data) > LARGEST:
                 return None
-            if not (redacted := redact_file(kind, path, data, self._is_unmasked, public)):
+            if not (redacted := self._redact(kind, path, data, public)):
                 return None
         redacted = self._made_distinct(path, redacted)
         digest = content.digest(redacted.text, len(redacted.text))
