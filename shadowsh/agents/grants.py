@@ -56,6 +56,7 @@ class AgentGrants:
         self.extracts |= {
             path: lines for path, data in self._in_home.items() if (lines := self._own_lines(data))
         }
+        self._named_keys = setup.keys
         self.keys = {
             name: environment[name]
             for name in self.variables
@@ -79,8 +80,8 @@ class AgentGrants:
         return tuple(rule for rules in self.hosts.values() for rule in rules)
 
     def is_own_key(self, name: str) -> bool:
-        """Whether a variable is the agent's, and so kept from its commands."""
-        return name in self.keys or self._is_agent_variable(name)
+        """Whether a variable is for the agent's provider, and not one that it passes to a server."""
+        return name in self._named_keys or self._is_agent_variable(name)
 
     def _is_agent_variable(self, name: str) -> bool:
         return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._patterns)
@@ -213,7 +214,7 @@ class AgentGrants:
         files = [*self.files, *self.extracts]
         keys = sorted(self.keys.keys() - self._stand_ins.keys())
         parts += [name_some(names, 3) for names in (keys, files) if names]
-        if stand_ins := sorted(self.keys.keys() & self._stand_ins.keys()):
+        if stand_ins := sorted(filter(self.is_own_key, self._stand_ins)):
             parts.append(f"a stand-in for {name_some(stand_ins, 3)}")
         if self.hosts:
             parts.append(f"the network to {name_some([*self.hosts], 3)}")

@@ -27,6 +27,7 @@ _BEFORE_COMMENT = re.compile(
     rb"""(?xs) ( "(?:\\.|[^"\\])*+" | '[^']*+' | (?!["'`]) \S*+ (?>(?:[ \t]+[^\s#]\S*)*) )
     (?:[ \t]+\#[^\r\n]*)? \s*"""
 )
+_MARKED_LINE = re.compile(rb"(?m)^([^=\n]+=)%b(?:-[0-9a-f]+)?$" % MARK)
 _MODES = b"""
     true false yes no on off y n enabled disabled null none nil auto default always never
     dev develop development local localhost test testing ci qa uat stage staging preview sandbox
@@ -131,6 +132,23 @@ def redact_dotenv(
             shown = b"\n"
         pieces.append(Piece(real if len(shown.splitlines()) > 1 else shown, real))
     return assemble(pieces, encoding)._replace(comments=tuple(comments))
+
+
+def _marked_lines(text: bytes) -> dict[tuple[bytes, int], bytes]:
+    """Each redacted line of a mask, by how it starts and how many before it start the same."""
+    seen: Counter[bytes] = Counter()
+    lines = {}
+    for line in _MARKED_LINE.finditer(text):
+        seen[line[1]] += 1
+        lines[line[1], seen[line[1]]] = line[0]
+    return lines
+
+
+def with_newer_marks(text: bytes, old_mask: bytes, new_mask: bytes) -> bytes:
+    """A version of `old_mask`, where each line that has since gained or lost a stand-in has too."""
+    old, new = _marked_lines(old_mask), _marked_lines(new_mask)
+    renewed = {old[key]: new[key] for key in old.keys() & new.keys()}
+    return _MARKED_LINE.sub(lambda line: renewed.get(line[0], line[0]), text)
 
 
 def secret_values(text: bytes) -> Iterator[bytes]:

@@ -78,7 +78,7 @@ class KeyedWorld:
 def keyed_world(box):
     """Put a sandbox into a world whose server accepts KEY, and trust that server's CA."""
     directory = box.root / "world"
-    write_files(directory, {"page": "served", "open/page": "open", "keys": KEY})
+    write_files(directory, {"page": "served", "open/page": "open", "keys": KEY, "heard": ""})
     program = [PYTHON, Path(__file__).with_name("keyed_world.py")]
     with box.started("unshare", "-rmn", *program, cwd=directory, stdin=subprocess.PIPE) as process:
         assert process.stdout.readline() == "ready\n", process.stderr.read()

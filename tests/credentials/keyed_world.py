@@ -23,11 +23,11 @@ from pathlib import Path
 PUBLIC = "192.0.2.10"
 NAMES = ("api.test", "git.test", "other.test", "registry.test", "a.wild.test", "proxy.test")
 ONLY_BY_PROXY = "far.test"
-LOG = open("heard", "a", buffering=1)  # noqa: SIM115
 
 
 def note(**fields):
-    LOG.write(json.dumps(fields) + "\n")
+    with open("heard", "a") as file:
+        file.write(json.dumps(fields) + "\n")
 
 
 class Web(SimpleHTTPRequestHandler):
