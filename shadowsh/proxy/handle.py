@@ -5,6 +5,7 @@
     proxy.connection(inner, target, caller).carry() # in the connection's own thread
 """
 
+import os
 import socket
 import struct
 import subprocess
@@ -19,8 +20,10 @@ from shadowsh import places
 from shadowsh.errors import ShadowError, explain
 from shadowsh.linux import frames
 from shadowsh.proxy.messages import Kind, Problem, Question, Target, Use
+from shadowsh.proxy.roots import read_roots
 
 _LARGEST_REPORT = 1 << 18
+_TO_START = ("HOME", "LD_LIBRARY_PATH", "PATH", "PYTHONUSERBASE")  # what Python may need
 _STOPPED = Problem(
     "stopped", "the credential proxy has stopped", "run the command again, which restarts it"
 )
@@ -96,12 +99,16 @@ class Connection:
             elif frame.kind == Kind.ASK:
                 agreed = caller.ask(msgpack.decode(frame.payload, type=Question))
                 frames.send(channel, Kind.ASK, msgpack.encode(agreed and not self._is_cut))
+            elif frame.kind == Kind.ROOTS:  # the proxy itself may not read the person's files
+                roots = read_roots(self._target.trust)
+                frames.send_long(channel, Kind.ROOTS, msgpack.encode(roots))
             elif frame.kind == Kind.USED:
                 caller.used(msgpack.decode(frame.payload, type=Use))
             elif frame.kind == Kind.COUNTED:
                 caller.counted(*msgpack.decode(frame.payload, type=tuple[int, int]))
             elif frame.kind == Kind.PROBLEM:
-                caller.problem(msgpack.decode(frame.payload, type=Problem))
+                if not self._is_cut:  # else the cut is its cause
+                    caller.problem(msgpack.decode(frame.payload, type=Problem))
             else:
                 return msgpack.decode(frame.payload, type=bool)
         return None
@@ -197,7 +204,7 @@ class CredentialProxy:
                     stdin=theirs,
                     stdout=subprocess.DEVNULL,
                     cwd="/",
-                    env={},
+                    env={name: os.environ[name] for name in _TO_START if name in os.environ},
                     start_new_session=True,
                 )
                 self._running = process, ours.dup()

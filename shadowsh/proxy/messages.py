@@ -1,6 +1,7 @@
 """The plain data that the supervisor and the proxy's process exchange."""
 
 import enum
+import ipaddress
 import os
 from collections.abc import Mapping
 from typing import Literal
@@ -12,6 +13,14 @@ _TRUST_FILES = (
     *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "npm_config_cafile"),
     *("NPM_CONFIG_CAFILE", "CODEX_CA_CERTIFICATE"),
 )
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a name or an address means this machine's loopback."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class Credential(msgspec.Struct, frozen=True):
@@ -59,7 +68,7 @@ class Target(msgspec.Struct, frozen=True):
 
 
 class Use(msgspec.Struct, frozen=True):
-    """A request that carried a stand-in. The path is normalised, and has no query.
+    """A request that carried a stand-in. The path is as `rules.shown_path` gives it.
 
     `status` is the host's, or 0 if none came. If `refused`, the value was not sent, and it is 403.
     """
@@ -98,3 +107,4 @@ class Kind(enum.IntEnum):
     COUNTED = 6  # more bytes sent and received
     PROBLEM = 7  # a Problem
     DONE = 8  # whether the connection ended in good order
+    ROOTS = 9  # answered with the certificates that the target's Trust names

@@ -17,8 +17,9 @@ Verdict = Literal["allow", "ask", "refuse"]
 _RULE = re.compile(r"(\*|[A-Za-z][A-Za-z-]*)\s+(\*|/[^\s?#]*)")
 _EVERY_PATH = ("*", "/*")
 _LONGEST = 1000
-# A dot segment, a backslash, a parameter, a fragment, a control character or a second escape.
-_UNCLEAR = re.compile(rb"/[. ]*\.[. ]*(?:/|\Z)|[\\;#?\x00-\x1f\x7f]|%[0-9A-Fa-fu]")
+_AFTER_SCOPE = re.compile(r"(?i)(/(?:@|%40)[\w.~-]+)%2f")
+# A host, a dot segment, a backslash, a parameter, a fragment, a control, or a second escape.
+_UNCLEAR = re.compile(rb"\A//|/[. ]*\.[. ]*(?:/|\Z)|[\\;#?\x00-\x1f\x7f]|%[0-9A-Fa-fu]")
 
 
 class Rule(NamedTuple):
@@ -64,19 +65,20 @@ def _decoded(path: str) -> bytes:
 def normalise(path: str) -> str:
     """One spelling for a path: no needless escapes, dot segments or doubled slashes.
 
-    "%2F" counts as a slash, as in npm's "/@scope%2Fname".
+    "%2F" stays within its segment, except after an npm scope, as in "/@scope%2Fname".
     """
     if path == "*":
         return path
     segments: list[bytes] = []
-    for segment in (written := _decoded(path).split(b"/")):
+    written = [_decoded(each) for each in _AFTER_SCOPE.sub(r"\1/", path).split("/")]
+    for segment in written:
         if segment == b"..":
             del segments[-1:]
         elif segment not in (b"", b"."):
             segments.append(segment)
     if written[-1] in (b"", b".", b".."):
         segments.append(b"")
-    return "/" + percent_encode(b"/".join(segments), safe="/@:!$&'()*+,=")
+    return "/" + "/".join(percent_encode(each, safe="@:!$&'()*+,=") for each in segments)
 
 
 def is_clear(path: str) -> bool:
@@ -96,7 +98,12 @@ def is_clear(path: str) -> bool:
 
 
 def _loosely(path: str) -> str:
-    return path.lower().rstrip("/")
+    return normalise(path.replace("%2F", "/")).lower().rstrip("/")
+
+
+def _fits_loosely(pattern: str, path: str) -> bool:
+    pattern, path = _loosely(pattern), _loosely(path)
+    return _fits(pattern, path) or _fits(pattern, f"{path}/")
 
 
 def judge(allow: Sequence[str] | None, ask: Sequence[str], method: str, path: str) -> Verdict:
@@ -109,11 +116,8 @@ def judge(allow: Sequence[str] | None, ask: Sequence[str], method: str, path: st
         return "allow"
     normal, clear = normalise(path), is_clear(path)
     asking = [rule for rule in map(parse_rule, ask) if rule.method in ("*", method.upper())]
-    for rule in asking:
-        if _fits(rule.path.lower(), f"{_loosely(normal)}/") or _fits(
-            _loosely(rule.path), _loosely(normal)
-        ):
-            return "ask"
+    if any(_fits_loosely(rule.path, normal) for rule in asking):
+        return "ask"
     if allow is None or any(
         rule.covers(method, normal) and (clear or rule.path in _EVERY_PATH)
         for rule in map(parse_rule, allow)
@@ -125,3 +129,8 @@ def judge(allow: Sequence[str] | None, ask: Sequence[str], method: str, path: st
 def rule_for(method: str, path: str) -> Rule:
     """The narrowest rule that would allow a request."""
     return Rule(method, normalise(path) if is_clear(path) else "*")
+
+
+def shown_path(path: str) -> str:
+    """A path for the person to judge. An unclear one stays as written, or it could mislead."""
+    return normalise(path) if is_clear(path) else path
