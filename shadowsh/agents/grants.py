@@ -80,7 +80,7 @@ class AgentGrants:
         return tuple(rule for rules in self.hosts.values() for rule in rules)
 
     def is_own_key(self, name: str) -> bool:
-        """Whether a variable is for the agent's provider, and not one that it passes to a server."""
+        """Whether a variable is for the agent's provider, and not for one of its servers."""
         return name in self._named_keys or self._is_agent_variable(name)
 
     def _is_agent_variable(self, name: str) -> bool:

@@ -156,7 +156,9 @@ class Settings:
                 if source.is_in_force and not is_list and source is not in_force[-1]:
                     continue
                 values = source.table[key] if is_list else [source.table[key]]
-                for value in _credential_lines(values) if key == "credentials" else values:
+                if key == "credentials":
+                    values = [*_credential_lines(source.table[key])]
+                for value in values:
                     yield {
                         "key": key,
                         "value": value,

@@ -105,7 +105,7 @@ def redact_dotenv(
 ) -> Redacted:
     """Redact each value that may be a secret. Comments go too: they often hold an old key.
 
-    A variable of `stand_ins` gets that text, in the last of its lines, which is the one that counts.
+    A variable of `stand_ins` gets that text, in its last line, which is the one that counts.
     """
     text, encoding = as_utf8(data)
     pieces, comments, others = [], [], 0

@@ -6,7 +6,6 @@ it is the same after a restart and in a fork, and it tells nothing of the real v
 
 import hmac
 import os
-import tempfile
 from contextlib import suppress
 from functools import cache
 
@@ -28,6 +27,8 @@ class _Seed(msgspec.Struct):
 
 
 def _make_seed(path: str) -> None:
+    import tempfile
+
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=os.path.dirname(path)) as file:
         file.write(msgspec.json.encode(_Seed(VERSION, os.urandom(32))))
@@ -49,10 +50,8 @@ def _seed_in(path: str) -> bytes:
     except msgspec.DecodeError:
         raise ShadowError(f"{quote(path)} is damaged", "delete it") from None
     if stored.version != VERSION:
-        raise ShadowError(
-            f"{quote(path)} has version {stored.version}, and this shadowsh reads version {VERSION}",
-            "upgrade shadowsh",
-        )
+        why = f"has version {stored.version}, and this shadowsh reads version {VERSION}"
+        raise ShadowError(f"{quote(path)} {why}", "upgrade shadowsh")
     return stored.seed
 
 

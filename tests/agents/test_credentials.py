@@ -1,9 +1,9 @@
 """An agent's own key as a credential, with a made-up agent."""
 
 import pytest
+from credentials.keyed import KEY, found_in_state, keyed_world
 
 from agents.made_up import run_as
-from credentials.keyed import KEY, found_in_state, keyed_world
 
 OTHER_KEY = "made-up-key-for-commands"
 PROGRAM = """

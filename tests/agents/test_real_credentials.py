@@ -6,11 +6,11 @@ import threading
 from contextlib import chdir, suppress
 
 import pytest
+from credentials.keyed import found_in_state, search_command
+from credentials.keyed_world import certified, make_certificates
 
 from agents.real_agents import AGENTS, KEY
 from agents.scripted_model import ScriptedModel
-from credentials.keyed import found_in_state, search_command
-from credentials.keyed_world import certified, make_certificates
 from support import processes_with
 
 pytestmark = pytest.mark.skipif(

@@ -1,5 +1,4 @@
 import pytest
-
 from credentials.keyed import keyed_world
 
 

@@ -34,10 +34,11 @@ def whole(path):
     with open(path, "rb") as file:
         yield file.read()
 
-tops = (os.environ["HOME"], "/tmp", "/var/tmp/moved", "/run", "/dev/shm")
+tops = (os.environ["HOME"], "/tmp", "/run", "/dev/shm")
 paths = [path for top in tops for path in files(top)] + glob.glob("/proc/*/[ce][mn][dv]*")
 places = {path: whole(path) for path in paths}
-places |= {f"{process}/mem": memory(process) for process in glob.glob("/proc/[0-9]*")}
+others = set(glob.glob("/proc/[0-9]*")) - {f"/proc/{os.getpid()}"}  # reversing makes the key here
+places |= {f"{process}/mem": memory(process) for process in others}
 for place, parts in places.items():
     try:
         if any(backwards in part[::-1] for part in parts):

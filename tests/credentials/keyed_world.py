@@ -96,7 +96,7 @@ class Web(SimpleHTTPRequestHandler):
         else:
             self.reply(200, b"done")
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
 
 
 class Proxy(Web):

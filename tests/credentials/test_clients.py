@@ -3,8 +3,8 @@
 import sys
 
 import pytest
-
 from credentials.keyed import COMPANY_PROXY, KEY, found_in_state, search_command
+
 from support import PYTHON
 
 BEARER = "{'Authorization': 'Bearer ' + os.environ['TOKEN']}"
@@ -12,7 +12,8 @@ CLIENTS = f"""
 set -e
 curl -sSf -H "Authorization: Bearer $TOKEN" https://$HOST/page; echo ' curl'
 curl -sSf -u "me:$TOKEN" https://$HOST/page; echo ' basic'
-node -e 'fetch(`https://${{process.env.HOST}}/page`, {{headers: {{"x-api-key": process.env.TOKEN}}}})
+node -e 'const {{HOST, TOKEN}} = process.env
+fetch(`https://${{HOST}}/page`, {{headers: {{"x-api-key": TOKEN}}}})
     .then(reply => reply.text()).then(text => console.log(text, "node"))'
 {PYTHON} -c "import os, httpx, requests
 for client in requests, httpx:
@@ -45,7 +46,9 @@ def test_each_client_sends_the_key_and_the_jail_never_has_it(box, world, host, v
 reply = requests.get('https://$HOST/echo', headers={BEARER})
 assert 'Bearer' in reply.text
 subprocess.run(sys.argv[1:])" {search}"""
-    result = box.shadow("run", "--credential", f"TOKEN@{host}", "--", "bash", "-c", CLIENTS + holder)
+    result = box.shadow(
+        "run", "--credential", f"TOKEN@{host}", "--", "bash", "-c", CLIENTS + holder
+    )
     clients = ("curl", "basic", "node", "requests", "httpx")
     assert result.stdout.splitlines() == [*(f"served {each}" for each in clients), "searched"]
     assert world.keys == {KEY}

@@ -3,9 +3,9 @@
 import json
 
 import pytest
+from credentials.keyed import KEY, found_in_state
 
 from agents.test_rings import executable
-from credentials.keyed import KEY, found_in_state
 from support import assert_cause_and_hint, processes_with, write_files
 
 FETCH = 'curl -sSf -H "X-Api-Key: $TOKEN" https://api.test/page'

@@ -75,7 +75,14 @@ class AgentRun:
             environment = as_mapping(provision.concealed_environment(request.environment))
             argv = [self._program, *arguments]
             agent = self._agent = AgentCell(
-                stack, services, run, self._name, argv, environment, provision.variables, call.notify
+                stack,
+                services,
+                run,
+                self._name,
+                argv,
+                environment,
+                provision.variables,
+                call.notify,
             )
             own_keys = filter(agent.grants.is_own_key, {*agent.grants.keys, *run.credentials})
             self._own_keys = set(own_keys).difference(run.config.env)

@@ -1,4 +1,4 @@
-"""A session's credentials: finding those of each command, and putting them in force for its cell."""
+"""A session's credentials: finding each command's, and putting them in force for its cell."""
 
 import hashlib
 import os
@@ -45,7 +45,8 @@ def _check_rules(variable: str, setting: CredentialSetting) -> None:
 
 
 def _credentials_of(cell: Cell) -> CellCredentials:
-    assert isinstance(credentials := cell.outbound.interceptor, CellCredentials)
+    credentials = cell.outbound.interceptor
+    assert isinstance(credentials, CellCredentials)
     return credentials
 
 
