@@ -4,7 +4,10 @@ import os
 from collections.abc import Iterable
 from functools import lru_cache
 
-from shadowsh.policy.generated import certificates_in
+from shadowsh.policy.generated import CERTIFICATE_VARIABLES, certificates_in
+
+TRUSTING_VARIABLES = (*CERTIFICATE_VARIABLES, "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "DENO_CERT")
+BUNDLE_VARIABLE = "SHADOWSH_CA_BUNDLE"  # names the bundle too, and no start-up file sets it
 
 _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",

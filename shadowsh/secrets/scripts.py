@@ -27,7 +27,7 @@ def _without_keywords(words: list[Word]) -> list[Word]:
     return words[start:]
 
 
-def _assignments(words: list[Word]) -> Iterator[tuple[bytes, Span]]:
+def assignments(words: list[Word]) -> Iterator[tuple[bytes, Span]]:
     """Each variable that a command sets, and where its value is."""
     plain = [word for word in _without_keywords(words) if not word.text.startswith(b"-")]
     if len(plain) > 2 and plain[0].text in _SETS_A_VARIABLE:
@@ -64,7 +64,7 @@ def script_secrets(
             # `alias token=…` sets no variable, so spare what starts right after its quote.
             after_quote = words[-1].start + named.end() + 1
             spared.append((after_quote, after_quote))
-        for name, (start, end) in _assignments(words):
+        for name, (start, end) in assignments(words):
             if is_unmasked(name):
                 spared.append((start, end))
             elif _is_secret(name, script[start:end], is_fish=is_fish):

@@ -1,6 +1,7 @@
 """Where a value comes from, and when a setting counts."""
 
 import json
+import subprocess
 
 import pytest
 from credentials.keyed import KEY, found_in_state
@@ -10,6 +11,11 @@ from support import assert_cause_and_hint, processes_with, write_files
 
 FETCH = 'curl -sSf -H "X-Api-Key: $TOKEN" https://api.test/page'
 TABLE = '[credentials.TOKEN]\nhosts = ["api.test"]\n'
+
+
+def proxies_of(box):
+    children = subprocess.run(["pgrep", "-P", str(box.session["pid"])], capture_output=True).stdout
+    return set(map(int, children.split())) & set(processes_with("shadowsh.proxy.process"))
 
 
 def with_flag(box, script, **options):
@@ -104,23 +110,10 @@ def test_a_project_needs_trust_and_status_lists_credentials(box, world):
 
 
 def test_the_proxy_runs_only_in_a_session_that_has_a_credential(box):
-    def proxies():
-        pids = processes_with("shadowsh.proxy.process")
-        parent = f"PPid:\t{box.session['pid']}\n"
-        return [pid for pid in pids if parent in read_status(pid)]
-
     assert box.jail("echo $SSL_CERT_FILE", env={"TOKEN": KEY}).stdout == "\n"
-    assert not proxies()
+    assert not proxies_of(box)
     with_flag(box, "true", env={"TOKEN": KEY})
-    assert proxies()
-
-
-def read_status(pid):
-    try:
-        with open(f"/proc/{pid}/status") as file:
-            return file.read()
-    except OSError:
-        return ""
+    assert proxies_of(box)
 
 
 def test_dotenv_files_that_disagree_are_an_error(box):

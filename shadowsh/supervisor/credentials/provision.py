@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from shadowsh.errors import ShadowError
 from shadowsh.git.transports import login_helper
+from shadowsh.policy.bundle import BUNDLE_VARIABLE, TRUSTING_VARIABLES
 from shadowsh.policy.credentials import Credential
 from shadowsh.policy.environment import as_mapping, from_mapping
-from shadowsh.policy.generated import CERTIFICATE_VARIABLES
 from shadowsh.policy.gitoverrides import with_setting
 from shadowsh.protocol.blocks import Block
 from shadowsh.secrets.variables import SHORTEST_SECRET
 
-_CA_VARIABLES = (*CERTIFICATE_VARIABLES, "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "DENO_CERT")
+_SHORTEST_FOUND = 12  # a registry's password may be an ordinary word, which a command may need
 
 
 class Missing(NamedTuple):
@@ -47,7 +47,7 @@ class Provision(NamedTuple):
         """Put a stand-in wherever a text has a real value."""
         known = (*self.credentials, *self.withheld)
         for each in sorted(known, key=lambda each: -len(each.value)):
-            if len(each.value) >= SHORTEST_SECRET:
+            if len(each.value) >= (SHORTEST_SECRET if each.is_configured else _SHORTEST_FOUND):
                 text = text.replace(os.fsencode(each.value), each.stand_in.encode())
         return text
 
@@ -66,8 +66,8 @@ class Provision(NamedTuple):
         environment = self.concealed_environment(environment)
         if not self.bundle:
             return environment
-        trusting = as_mapping(environment) | dict.fromkeys(_CA_VARIABLES, self.bundle)
-        environment = from_mapping(trusting)
+        trusting = dict.fromkeys((*TRUSTING_VARIABLES, BUNDLE_VARIABLE), self.bundle)
+        environment = from_mapping(as_mapping(environment) | trusting)
         if logins := [each for each in self.credentials if each.is_configured]:
             environment = with_setting(environment, b"credential.helper", login_helper(logins))
         return environment
