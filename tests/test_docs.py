@@ -52,7 +52,7 @@ def test_a_configuration_is_valid(page):
 
 def test_every_key_is_documented():
     (example,) = blocks(TOP / "docs/policy.md", "toml")
-    assert {*tomllib.loads(example), "agents"} == set(Config.__struct_fields__)
+    assert {*tomllib.loads(example), "agents", "credentials"} == set(Config.__struct_fields__)
     text = (TOP / "docs/agents.md").read_text()
     assert [key for key in Profile.__struct_fields__ if f"`{key}`" not in text] == []
 

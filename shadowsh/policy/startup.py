@@ -10,6 +10,7 @@ from shadowsh.policy.hostpaths import links_along, read_small
 from shadowsh.policy.provenance import Provenance
 from shadowsh.policy.shellpaths import ShellPaths
 from shadowsh.policy.system import KERNEL, SYSTEM
+from shadowsh.policy.yielding import yielding_to_credentials
 from shadowsh.secrets.contents import kind_by_content
 from shadowsh.secrets.filenames import Kind, kind_by_name, names_a_store
 from shadowsh.secrets.files import redact_file
@@ -38,7 +39,7 @@ def _matches(directory: str, patterns: tuple[str, ...]) -> Iterator[str]:
 
 def _without_secrets(path: str, text: bytes, shell: str | None) -> bytes:
     if shell:
-        return redact_script(text, shell)
+        return yielding_to_credentials(redact_script(text, shell), shell)
     redacted = redact_file(Kind.SETTINGS, os.fsencode(path), text)
     return redacted.text if redacted else text
 

@@ -3,6 +3,8 @@
 from typing import Protocol
 
 from shadowsh.linux.tree import ROOT, split
+from shadowsh.secrets.dotenv import with_newer_marks
+from shadowsh.secrets.redaction import MARK
 from shadowsh.store import content
 from shadowsh.store.contents import Contents
 from shadowsh.store.entry import Entry, is_file
@@ -76,7 +78,10 @@ def merge_entries(
         return Entry(mode, winner.size, mtime, 0, 0, winner.content)
     if not store.has(base) or max(base.size, one.size, other.size) > merge.LARGEST:
         return None
-    merged = merge.merge_texts(store.read(base), store.read(one), store.read(other))
+    old, first, second = map(store.read, (base, one, other))
+    if MARK in old:  # a new stand-in is no edit, and must not clash with one of the next line
+        old, second = (with_newer_marks(text, old, first) for text in (old, second))
+    merged = merge.merge_texts(old, first, second)
     if merged is None or not merged.is_clean:
         return None
     return Entry(mode, len(merged.text), mtime, 0, 0, store.put(merged.text))
