@@ -51,8 +51,8 @@ def _filter_system_calls() -> None:
         name: [lib.Arg(index, lib.MASKED_EQ, os.O_ACCMODE | os.O_TRUNC | os.O_CREAT, 0)]
         for name, index in _FLAGS_ARGUMENT.items()
     }
-    rules = {name: [] for name in _ALLOWED.split()} | only_to_read
-    rules["ioctl"] = [lib.Arg(1, lib.EQ, _FIONBIO)]
+    rules = dict.fromkeys(_ALLOWED.split(), ()) | only_to_read
+    rules |= {"ioctl": [lib.Arg(1, lib.EQ, _FIONBIO)]}
     for name, arguments in rules.items():
         if (number := lib.resolve_syscall(lib.Arch.NATIVE, name)) >= 0:
             allowlist.add_rule(lib.ALLOW, number, *arguments)

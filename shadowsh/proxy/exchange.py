@@ -180,7 +180,9 @@ class Exchange:
         if http.has_body(self._request.method, reply.status):
             framing = http.framing(length)
         else:
-            framing = [(b"Content-Length", n) for n in http.values(reply.headers, b"content-length")]
+            framing = [
+                (b"Content-Length", n) for n in http.values(reply.headers, b"content-length")
+            ]
         if not self.keeps_client:
             framing.append((b"Connection", b"close"))
         self._head, self._length = self._head_for_client(reply, framing), length

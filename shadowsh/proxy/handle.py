@@ -1,8 +1,8 @@
 """The supervisor's side of the credential proxy. It imports nothing heavy.
 
-    proxy = CredentialProxy()                       # starts nothing
-    bundle += proxy.certificates(["github.com"])    # before the command starts
-    proxy.connection(inner, target, caller).carry() # in the connection's own thread
+proxy = CredentialProxy()                       # starts nothing
+bundle += proxy.certificates(["github.com"])    # before the command starts
+proxy.connection(inner, target, caller).carry() # in the connection's own thread
 """
 
 import os
@@ -201,7 +201,7 @@ class CredentialProxy:
             with ours, theirs:
                 process = subprocess.Popen(
                     places.python_command("shadowsh.proxy.process"),
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     cwd="/",
                     env={name: os.environ[name] for name in _TO_START if name in os.environ},

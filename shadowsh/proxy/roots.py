@@ -7,9 +7,7 @@ from contextlib import suppress
 
 from shadowsh.proxy.messages import Trust
 
-_CERTIFICATE = re.compile(
-    rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
-)
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _HASHED_NAME = re.compile(r"[0-9a-f]{8}\.\d+")  # OpenSSL trusts no other file in a directory
 _LARGEST_FILE = 4 << 20
 
