@@ -19,7 +19,7 @@ _ALLOWED = """
     madvise membarrier memfd_create mmap mprotect mremap munmap newfstatat poll ppoll pread64 read
     readv recvfrom recvmsg restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn
     sched_getaffinity sched_yield sendmsg sendto set_robust_list setsockopt shutdown sigaltstack
-    stat statx sysinfo write writev
+    stat statx sysinfo uname write writev getegid geteuid getgid getuid
 """
 _FLAGS_ARGUMENT = {"open": 1, "openat": 2}
 _FIONBIO = 0x5421

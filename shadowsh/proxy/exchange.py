@@ -167,8 +167,7 @@ class Exchange:
         parts: Iterable[bytes] = body
         length, coding = reply.length, codings.coding_of(reply)
         # A file that is stored compressed, such as a .tar.gz, must keep its checksum.
-        was_unasked = coding and codings.acceptable(self._request) == b"identity"
-        if coding and was_unasked and 0 < length <= _LARGEST_KEPT_PACKED:
+        if coding and 0 < length <= _LARGEST_KEPT_PACKED:
             parts = [b"".join(body)]
             if not self._holds_a_value(codings.unpack(parts, coding)):
                 coding = None
