@@ -24,6 +24,8 @@ from shadowsh.proxy.roots import read_roots
 
 _LARGEST_REPORT = 1 << 18
 _TO_START = ("HOME", "LD_LIBRARY_PATH", "PATH", "PYTHONUSERBASE")  # what Python may need
+# Or glibc gives each block of a download back to the kernel, and faults the next one in.
+_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2 << 20), "MALLOC_TRIM_THRESHOLD_": str(8 << 20)}
 _STOPPED = Problem(
     "stopped", "the credential proxy has stopped", "run the command again, which restarts it"
 )
@@ -204,7 +206,7 @@ class CredentialProxy:
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     cwd="/",
-                    env={name: os.environ[name] for name in _TO_START if name in os.environ},
+                    env={key: os.environ[key] for key in _TO_START if key in os.environ} | _MALLOC,
                     start_new_session=True,
                 )
                 self._running = process, ours.dup()

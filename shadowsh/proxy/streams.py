@@ -163,9 +163,9 @@ class Stream:
         records = []
         with self._lock:
             try:
-                while not self._has_ended:
-                    records.append(record := tls.read(_RECORD))
-                    self._has_ended = not record
+                while record := tls.read(_RECORD):
+                    records.append(record)
+                self._has_ended = True
             except ssl.SSLWantReadError:
                 pass
             except ssl.SSLZeroReturnError:

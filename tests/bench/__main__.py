@@ -5,7 +5,18 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import attempts, commands, interactive, landing, load, network, scale, states, work
+from bench import (
+    attempts,
+    commands,
+    credentials,
+    interactive,
+    landing,
+    load,
+    network,
+    scale,
+    states,
+    work,
+)
 from bench.harness import Bench
 
 SECTIONS = {
@@ -22,6 +33,7 @@ SECTIONS = {
     "idle": load.idle,
     "attempts": attempts.sixteen_at_once,
     "network": network.relay,
+    "credentials": credentials.proxy,
     "terminal": interactive.terminal,
     "scale": scale.ten_times,
     "load": load.under_load,

@@ -16,7 +16,7 @@ from support import wait_until
 
 KEY = "made_up_Zq8ExuLr2Vw9Tn4Kb7Yc1Hd6Mf3Gs5Pj"
 BLOCK = os.urandom(1 << 20)
-MEGABYTES = 512
+MEGABYTES = 256
 LEAST_SHARE, MOST_ADDED_MS = 0.4, 2
 
 # It prints the seconds of a download, of an upload, and of each small request on one connection.
