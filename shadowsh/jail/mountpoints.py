@@ -143,6 +143,10 @@ class MountPoints:
         Under other settings, leftover mount points would look like empty files.
         """
         self.give_back(self._points)
+        for path, content in self._table.files.items():  # so that the next start writes them anew
+            with suppress(OSError):  # the jail has removed it, or the root has gone
+                if (place := self._in_hole(path)) and place[0].read(place[1], 1 << 20) == content:
+                    place[0].remove(place[1])
 
     def borrow_point(self, path: str, *, is_directory: bool) -> list[Place]:
         """Create a mount point for one cell.

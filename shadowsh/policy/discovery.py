@@ -27,6 +27,8 @@ from shadowsh.policy.hostpaths import all_but, links_along, private_paths
 from shadowsh.policy.ownprogram import program_files, program_links
 from shadowsh.policy.pnpm import pnpm_needs
 from shadowsh.policy.provenance import FOREIGN, Provenance, applied_link
+from shadowsh.policy.registries.files import RegistryFiles
+from shadowsh.policy.registries.placing import placed
 from shadowsh.policy.searchpaths import directories_in, searched
 from shadowsh.policy.startup import StartUpFiles
 from shadowsh.policy.system import DISTRIBUTION, SEARCHED_FOR_PRIVATE, SYSTEM
@@ -171,7 +173,10 @@ def discover(
     withheld += (secrets_in_source(real, omitted) for real in {found.real for found in packages})
     secret_files = {path for each in withheld for path in each.hidden}
     pnpm = pnpm_needs(project, home, environment)
-    ours = generated.system_files() | generated.home_files(home) | account_files() | pnpm.files
+    copies = RegistryFiles(project, environment, config).copies
+    registries = placed(copies, [found.real for found in (*toolchains, *caches, *tool_homes)])
+    ours = generated.system_files() | generated.home_files(home, registries)
+    ours |= account_files() | pnpm.files
     return Facts(
         project=project,
         linked=linked,
@@ -191,6 +196,7 @@ def discover(
         toolchain_secrets={path: os.path.exists(path) for path in secret_files},
         redacted={path: text for each in withheld for path, text in each.copies.items()},
         generated=start_up.files | ours | git.files | program_files(),
+        registry_files=registries,
         own_links=program_links(),
         start_up_links=start_up.links,
         modes=git.modes,

@@ -44,6 +44,7 @@ class Facts:
     toolchain_secrets: Mapping[str, bool] = field(default_factory=dict)  # True if the file exists
     redacted: Mapping[str, bytes] = field(default_factory=dict)  # copies of toolchains' files
     generated: Mapping[str, bytes] = field(default_factory=dict)  # for /etc and the jail's home
+    registry_files: Mapping[str, bytes] = field(default_factory=dict)  # in place of hidden ones
     start_up_links: Mapping[str, str] = field(default_factory=dict)  # to some of those
     own_links: Mapping[str, str] = field(default_factory=dict)  # that `shadow` needs in the jail
     modes: Mapping[str, int] = field(default_factory=dict)  # of generated files, where it matters

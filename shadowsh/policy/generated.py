@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Mapping
 
 from shadowsh import places
 from shadowsh.places import SHELLRC
@@ -45,17 +46,13 @@ def system_files() -> dict[str, bytes]:
     return files
 
 
-def home_files(home: str) -> dict[str, bytes]:
+def home_files(home: str, registry_files: Mapping[str, bytes]) -> dict[str, bytes]:
     """The settings of our own that the jail's home starts with, by path."""
-    files = {}
-    if os.path.isdir(places.xdg_directory("XDG_CACHE_HOME", ".cache") + "/uv"):
-        # Its cache and the project are different mounts here, of which uv would warn each time.
-        files[os.path.join(home, ".config/uv/uv.toml")] = b'link-mode = "copy"\n'
-    # The real file is hidden, and without this line a global install would go to /usr.
-    npmrc = os.path.join(home, ".npmrc")
-    if prefix := re.search(rb"(?m)^[ \t]*prefix[ \t]*=[^\r\n]*", read_small(npmrc) or b""):
-        files[npmrc] = prefix[0] + b"\n"
-    return files
+    if not os.path.isdir(places.xdg_directory("XDG_CACHE_HOME", ".cache") + "/uv"):
+        return {}
+    # Its cache and the project are different mounts here, of which uv would warn each time.
+    path = os.path.join(home, ".config/uv/uv.toml")
+    return {path: b'link-mode = "copy"\n' + registry_files.get(path, b"")}
 
 
 def certificates_in(path: str) -> bytes:

@@ -88,11 +88,12 @@ def make_plan(
         if found.can_be_overlay and not within_any(found.real, [*unwanted, project])
     }
     taken = [*facts.generated, *writable, *facts.homes, *facts.state]
-    absent = (hidden | secrets | facts.omitted) - exposed
+    copies |= facts.registry_files
+    absent = (hidden | secrets | facts.omitted) - exposed - facts.registry_files.keys()
     overlays = _overlays(wanted.difference(no_overlay), absent, copies, taken)
     hidden.update(p for p in facts.omitted if not within_any(p, overlays))
     files = {p: text for p, text in copies.items() if not within_any(p, [*overlays, *hidden])}
-    files |= facts.generated
+    files |= {**facts.registry_files, **facts.generated}
 
     caches = (found for found in facts.caches if within_any(found.real, overlays))
     shown: list[Found] = [*toolchains, *caches, *packages, *stores, *facts.system, *facts.exposed]

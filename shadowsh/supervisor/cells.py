@@ -39,6 +39,7 @@ from shadowsh.supervisor.layout import Layout
 from shadowsh.supervisor.livemounts import LiveMounts
 from shadowsh.supervisor.livesettings import LiveSettings, RunSettings, most_processes
 from shadowsh.supervisor.ports import ConfiguredPorts, publish
+from shadowsh.supervisor.registries import SessionRegistries
 from shadowsh.supervisor.runexpose import RunExposure
 from shadowsh.supervisor.workspace import Workspace
 from shadowsh.text.quoting import name_some
@@ -82,7 +83,8 @@ class Cells:
         self._linked_also: tuple[str, ...] = ()
         self._retired: set[Cell] = set()  # once sealed; their jobs run on
         self._last_used = 0.0
-        self.credentials = SessionCredentials(location.project, live, workspace)
+        self._registries = SessionRegistries(workspace, live, lambda: self._first_environment)
+        self.credentials = SessionCredentials(live, workspace, self._registries)
         self.ports = ConfiguredPorts()
         self.inside = InsideListener()
         self.with_shadow = ShadowOnPath("")
@@ -154,7 +156,8 @@ class Cells:
 
     def filtered(self, environment: bytes, config: Config) -> bytes:
         """An environment without the variables that a command must not get."""
-        keep = self.filter_for(self._access.variables(config, environment))
+        passed = self._access.variables(config, environment)
+        keep = self.filter_for(self._registries.variables(environment, config) + passed)
         return self.with_shadow(keep(environment))
 
     def _build(

@@ -116,11 +116,19 @@ def test_the_public_registry_is_not_asked_and_the_hint_names_the_private_one(box
 
 def test_a_token_only_reads_unless_it_is_made_a_credential(box, world):
     write_files(box.home, {".npmrc": npmrc()})
-    script = f"{CURL} https://{HOST}/page; {CURL} -X PUT -o /dev/null -w ' %{{http_code}}' https://{HOST}/a"
+    put = f"{CURL} -X PUT -o /dev/null -w ' %{{http_code}}' https://{HOST}/a"
+    script = f"{CURL} https://{HOST}/page; {put}"
     assert allowed(box, script).stdout == "served 403"
     assert [each["method"] for each in world.heard] == ["GET"]
     widened = allowed(box, script, f"--credential=TOKEN@{HOST}", env={"TOKEN": KEY})
     assert widened.stdout == "served 200"
+
+
+def test_a_start_up_file_may_export_the_login_again(box, world):
+    box.env["PIP_INDEX_URL"] = index = f"https://me:{KEY}@{HOST}/page"
+    write_files(box.home, {".bash_profile": f"export PIP_INDEX_URL={index}\n"})
+    output = allowed(box, "bash -lc 'curl -s $PIP_INDEX_URL; cat ~/.bash_profile'").stdout
+    assert output.startswith("servedexport") and KEY not in output
 
 
 def test_an_open_network_does_not_get_the_token(box, world):
@@ -193,10 +201,12 @@ def test_cargo(box, world, setup):
     if setup != "plain":
         write_files(box.home, {".cargo/bin/cargo": ""})
     # Without cargo, curl sends the token as cargo would.
-    fetch = f"""token=${{CARGO_REGISTRIES_MY_CORP_TOKEN:-$(grep ^token ~/.cargo/cred* | cut -d'"' -f2)}}
+    fetch = f"""token=$CARGO_REGISTRIES_MY_CORP_TOKEN
+        test "$token" || token=$(grep ^token ~/.cargo/credentials.toml | cut -d'"' -f2)
         grep -q cargo:token ~/.cargo/config.toml
         curl -sSfo /dev/null -H "Authorization: $token" https://{HOST}/three.crate"""
-    if cargo := os.environ.get("SHADOWSH_TEST_CARGO") or shutil.which("cargo", path=box.env["PATH"]):
+    named = os.environ.get("SHADOWSH_TEST_CARGO")
+    if cargo := named or shutil.which("cargo", path=box.env["PATH"]):
         box.env["PATH"] += f":{os.path.dirname(cargo)}"
         fetch = "cargo fetch"
     options = ["--also", "~"] if setup == "home" else []

@@ -51,6 +51,8 @@ FILES = {
 }
 SPELLINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "quotes": lambda text: text.replace(f"= {URL}", f'= "{URL}"').encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "unended": lambda text: text.rstrip().encode(),
@@ -200,7 +202,9 @@ def test_a_project_cannot_choose_where_a_secret_goes(read):
         "project/.cargo/config.toml": "registries.a.index = 'sparse+https://evil.test/'",
     }
     found, logins = read(files, **variables), Logins()
-    assert with_stand_ins(logins, variables, found.known).keys() == variables.keys() - {"AWS_SECRET"}
+    assert with_stand_ins(logins, variables, found.known).keys() == variables.keys() - {
+        "AWS_SECRET"
+    }
     assert {each.host for each in (*found.logins, *logins.found.values())} == {"corp.test"}
 
 

@@ -89,7 +89,7 @@ class RegistryFiles:
             data = read_small(path) if path and "\0" not in path else None
             is_wanted = data and not within_any(os.path.realpath(path), self._unwanted)
             text = os.fsdecode(as_utf8(data)[0]) if data and is_wanted else ""
-            self._texts[path] = text.replace("\r\n", "\n")
+            self._texts[path] = text.replace("\r\n", "\n").replace("\r", "\n")
         return self._texts[path]
 
     def _named(self, *variables: str) -> str:

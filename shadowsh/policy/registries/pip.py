@@ -45,5 +45,5 @@ def indexes_in_requirements(text: str) -> str:
 
 
 def _uncommented(line: str) -> list[str]:
-    words = line.split()
+    words = [word.strip("'\"") or word for word in line.split()]
     return words[: next((at for at, word in enumerate(words) if word[0] in "#;"), len(words))]

@@ -23,9 +23,9 @@ from shadowsh.proxy.rules import parse_rule
 from shadowsh.secrets.standins import stand_in_for
 from shadowsh.supervisor.credentials.incell import CellCredentials
 from shadowsh.supervisor.credentials.provision import Missing, Provision
-from shadowsh.supervisor.credentials.sources import SOURCES
 from shadowsh.supervisor.credentials.values import Values
 from shadowsh.supervisor.livesettings import LiveSettings, RunSettings
+from shadowsh.supervisor.registries import SessionRegistries
 from shadowsh.supervisor.workspace import Workspace
 
 _BUNDLES = "/run/shadowsh/certificates"
@@ -53,8 +53,10 @@ def _credentials_of(cell: Cell) -> CellCredentials:
 class SessionCredentials:
     """Owns the session's proxy, whose process starts only when a command has a credential."""
 
-    def __init__(self, project: str, live: LiveSettings, workspace: Workspace) -> None:
-        self._project, self._live, self._workspace = project, live, workspace
+    def __init__(
+        self, live: LiveSettings, workspace: Workspace, registries: SessionRegistries
+    ) -> None:
+        self._live, self._workspace, self._registries = live, workspace, registries
         self._proxy, self._values = CredentialProxy(), Values(workspace)
         self._lock = threading.Lock()
         self._written: WeakKeyDictionary[JailRoot, dict[str, bytes]] = WeakKeyDictionary()
@@ -103,7 +105,7 @@ class SessionCredentials:
     ) -> list[Credential]:
         hosts = tuple(rule for each in configured for rule in each.hosts)
         rules = self._live.rules(run.options, hosts)()
-        found = (each for source in SOURCES for each in source(self._project, environment, rules))
+        found = self._registries.credentials(environment, rules.allowed, configured)
         return [each for each in found if any(_is_allowed(rule, rules) for rule in each.hosts)]
 
     def notes(self, provision: Provision, *, only_new: bool) -> Iterator[str]:
@@ -124,7 +126,8 @@ class SessionCredentials:
         lacking = {each.variable for each in provision.missing}
         kept = tuple(each for each in in_cell.held if each.name in lacking)
         if provision.credentials:
-            in_cell.trust = Trust.from_environment(as_mapping(environment))
+            named = Trust.from_environment(as_mapping(environment))
+            in_cell.trust = Trust(named.files + self._registries.authorities, named.directories)
             bundle = self._write_bundle(provision, in_cell.trust, roots)
             provision = provision._replace(bundle=bundle)
         in_cell.held = provision.credentials + kept
