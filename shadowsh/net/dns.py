@@ -48,6 +48,11 @@ def parse_query(packet: bytes) -> Query | None:
     return Query(id_, name.decode().lower(), type_, packet[_HEADER.size : end])
 
 
+def is_infrastructure(name: str) -> bool:
+    """Whether a name is one of DNS's own, as in a reverse lookup. home.arpa has real hosts."""
+    return name.endswith(".arpa") and not f".{name}".endswith(".home.arpa")
+
+
 def build_answer(query: Query, code: int, address: Address | None = None) -> bytes:
     """The response packet for a query, with an A record if there is an address."""
     header = _HEADER.pack(query.id, _RECURSIVE_RESPONSE | code, 1, int(address is not None), 0, 0)

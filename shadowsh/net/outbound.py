@@ -1,33 +1,39 @@
 """Deciding on each name that a cell looks up, and each connection that it makes."""
 
-import queue
-import re
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import NamedTuple
 
 from shadowsh.config.hosts import LOCALHOST, Address, preset_with, spelled
-from shadowsh.net import dns, relay
-from shadowsh.net.peek import HostNameInspector, RefusedError
-from shadowsh.net.proxy import Proxy, proxy_for
+from shadowsh.net import dialling, dns, relay, routes
+from shadowsh.net.answers import Answers
+from shadowsh.net.peek import HostNameInspector, Onward, RefusedError
+from shadowsh.net.proxy import Proxies, ProxyError
 from shadowsh.policy import addresses
 from shadowsh.policy.network import Rules
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.trafficlog import ConnectionRecord
 
 Report = Callable[[Block], None]
+Recording = Callable[[str, int], AbstractContextManager[ConnectionRecord]]  # by host and port
 
 _REMEMBERED_SECONDS = 5
 _MOST_REMEMBERED = 1024
-_SWITCHED = re.compile(rb"HTTP/1\.[01] 101")
+_LOOPBACKS = (addresses.parse("127.0.0.1"), addresses.parse("::1"))
 
 
 def _is_local(host: str | Address) -> bool:
     return not isinstance(host, str) and host.is_loopback
+
+
+def _as_host(name: str) -> str | Address:
+    with suppress(ValueError):  # a name, not an address
+        return addresses.parse(name)
+    return name
 
 
 def blocked(rules: Rules, host: str | Address, port: int | None = None) -> Block:
@@ -51,11 +57,17 @@ def _private_address_block(name: str, address: Address, port: int | None) -> Blo
     return Block("network", name, why, f"--allow-host {host}", host)
 
 
+def _proxy_block(host: str | Address, port: int, error: ProxyError) -> Block:
+    # Ordinary commands keep the variables that the session started with.
+    return Block("network", spelled(host, port), error.why, f"{error.remedy}, then: shadow stop")
+
+
 class AllowedConnection(NamedTuple):
     """A connection from the cell that the rules allow, as an interceptor is offered it.
 
     `dial` connects to the host under the rules, through any proxy's tunnel, and may be called
     again. It returns a blocking socket for the caller to close, or None, having reported any block.
+    Behind an https:// proxy, that is a Unix socket.
     """
 
     inner: socket.socket
@@ -74,24 +86,31 @@ Interceptor = Callable[[AllowedConnection], bool]
 class _OpenConnection:
     """A connection that a change of the rules may have to cut."""
 
-    def __init__(self, inner: socket.socket, host: str | Address, port: int) -> None:
-        self.inner, self.host, self.port = inner, host, port
+    def __init__(
+        self, inner: socket.socket, host: str | Address, port: int, record: ConnectionRecord
+    ) -> None:
+        self.inner, self.host, self.port, self.record = inner, host, port, record
         self.outer: socket.socket | None = None
         self.is_intercepted = False
+        self.onward: Onward | None = None  # where the client has last asked a proxy to go
         self.broken = threading.Event()
 
     def replace_outer(self, outer: socket.socket | None) -> None:
         """Own `outer`, and close the one before it."""
         earlier, self.outer = self.outer, outer
+        if outer:
+            self.record.is_made = True
         if earlier:
             earlier.close()
 
     def is_allowed(self, rules: Rules) -> bool:
-        with suppress(OSError):  # the outer side has just ended
+        with suppress(OSError, IndexError):  # it has just ended, or is a Unix socket
             if (outer := self.outer) and rules.denies(
                 addresses.parse(outer.getpeername()[0]), self.port
             ):
                 return False
+        if (onward := self.onward) and not rules.allows(_as_host(onward.name), onward.port):
+            return False
         return rules.allows(self.host, self.port)
 
     def cut(self) -> None:
@@ -118,15 +137,14 @@ class Outbound:
         interceptor: Interceptor | None = None,
     ) -> None:
         self.rules, self.interceptor = rules, interceptor
-        self._environment = environment
+        self._proxies = Proxies(environment)
         self._open: set[_OpenConnection] = set()
         self._resolved: dict[str, tuple[float, list[Address]]] = {}
 
     def _resolve(self, name: str) -> list[Address]:
         when, found = self._resolved.get(name, (0.0, []))
         if not found or time.monotonic() - when > _REMEMBERED_SECONDS:
-            answers = socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
-            found = [addresses.parse(str(answer[4][0])) for answer in answers]
+            found = dialling.resolve(name)
             if len(self._resolved) > _MOST_REMEMBERED:
                 self._resolved.clear()
             self._resolved[name] = time.monotonic(), found
@@ -153,7 +171,7 @@ class Outbound:
         try:
             return dns.NO_ERROR if self._usable(name, None, report) else dns.NO_SUCH_NAME
         except socket.gaierror as error:
-            if proxy_for(self._environment, name, 443):  # the proxy may be able to resolve it
+            if self._proxies.apply_to(name, 443):  # the proxy may be able to resolve it
                 return dns.NO_ERROR
             return dns.SERVER_FAILURE if error.errno == socket.EAI_AGAIN else dns.NO_SUCH_NAME
 
@@ -166,60 +184,69 @@ class Outbound:
         except socket.gaierror:  # not the rules' doing, and a proxy may be able to resolve it
             return True
 
-    def carry(self, inner: socket.socket, host: str | Address, port: int, report: Report) -> None:
+    def carry(
+        self,
+        inner: socket.socket,
+        host: str | Address,
+        port: int,
+        report: Report,
+        recording: Recording,
+    ) -> None:
         """Relay a connection from the cell until it ends, or reset it if it is refused or fails."""
         if not self.rules().allows(host, port):
             report(blocked(self.rules(), host, port))
             relay.reset_on_close(inner)
             return
-        record = ConnectionRecord(str(LOCALHOST if _is_local(host) else host), port)
-        connection = _OpenConnection(inner, host, port)
-        self._open.add(connection)
-        try:
-            if interceptor := self.interceptor:
-                connection.is_intercepted = True
-                dial = partial(self._dial, connection, report)
-                if interceptor(AllowedConnection(inner, host, port, dial, report, record)):
-                    return
-                connection.is_intercepted = False
-            self._relay(connection, report)
-        finally:
-            self._open.discard(connection)
-            connection.replace_outer(None)
+        with recording(LOCALHOST if _is_local(host) else str(host), port) as record:
+            self._open.add(connection := _OpenConnection(inner, host, port, record))
+            try:
+                if not self._intercept(connection, report):
+                    self._relay(connection, report)
+            finally:
+                self._open.discard(connection)
+                connection.replace_outer(None)
+
+    def _intercept(self, connection: _OpenConnection, report: Report) -> bool:
+        """Offer a connection to the interceptor. Returns whether that has carried it."""
+        if (interceptor := self.interceptor) is None:
+            return False
+        inner, host, port = connection.inner, connection.host, connection.port
+        dial = partial(self._dial, connection, report)
+        connection.is_intercepted = True
+        if not interceptor(AllowedConnection(inner, host, port, dial, report, connection.record)):
+            connection.is_intercepted = False
+        return connection.is_intercepted
 
     def _dial(self, connection: _OpenConnection, report: Report) -> socket.socket | None:
         """Connect on behalf of an interceptor."""
-        host, port = connection.host, connection.port
-        if not self.rules().allows(host, port):
-            report(blocked(self.rules(), host, port))
+        if not self.rules().allows(connection.host, connection.port):
+            report(blocked(self.rules(), connection.host, connection.port))
             return None
-        outer, proxy = self._connect(host, port, report)
-        connection.replace_outer(outer)
-        if outer is None or proxy or connection.broken.is_set():
+        if (route := self._connect(connection, report)) is None:
             return None
-        outer.settimeout(None)
-        return outer.dup()
+        route.outer.settimeout(None)
+        return route.outer.dup()
 
     def _relay(self, connection: _OpenConnection, report: Report) -> None:
         inner, host, port = connection.inner, connection.host, connection.port
-        outer, proxy = self._connect(host, port, report)
-        connection.replace_outer(outer)
-        if outer is None or connection.broken.is_set():
+        if (route := self._connect(connection, report)) is None:
             relay.reset_on_close(inner)
             return
-        # A port of the host's own is one service, which the person has named.
-        if _is_local(host) or not (proxy or self.rules().checks_names):
-            relay.carry(inner, outer, broken=connection.broken)
+        outer, proxy = route
+        # A port of the host's own is one service, which the person has named, unless it is a proxy.
+        is_one_service = _is_local(host) and not self._proxies.include(host, port)
+        if is_one_service or not (proxy or self.rules().checks_names):
+            relay.carry(inner, outer, broken=connection.broken, record=connection.record)
             return
-        answer: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        answers = Answers()
         inspector = HostNameInspector(
             lambda: inner.recv(relay.CHUNK),
-            lambda name: self._accepts(host, port, name),
-            lambda: bool(_SWITCHED.match(answer.get())),
+            partial(self._accepts, connection),
+            answers,
             (f"http://{spelled(host, port)}".encode(), proxy.login) if proxy else None,
         )
         checked = self._reporting(inspector, host, report)
-        relay.carry(inner, outer, checked, answer.put, connection.broken)
+        relay.carry(inner, outer, checked, answers.feed, connection.broken, connection.record)
 
     def cut_disallowed(self) -> None:
         """End the open connections that the rules no longer allow."""
@@ -228,40 +255,47 @@ class Outbound:
             if not connection.is_allowed(rules):
                 connection.cut()
 
-    def _connect(
-        self, host: str | Address, port: int, report: Report
-    ) -> tuple[socket.socket | None, Proxy | None]:
-        """Connect to a host, directly or through a proxy.
+    def _connect(self, connection: _OpenConnection, report: Report) -> routes.Route | None:
+        """Give a connection its outer side. None if that fails, or it has been cut meanwhile."""
+        try:
+            route = self._find_route(connection, report)
+        except ProxyError as error:
+            report(_proxy_block(connection.host, connection.port, error))
+            return None
+        connection.replace_outer(route.outer if route else None)
+        return None if connection.broken.is_set() else route
 
-        A direct connection goes to the very address that was checked, so that a name cannot be
-        rebound in between. The proxy is returned if it gives no tunnel, and so must be sent each
-        request.
-        """
-        if _is_local(host):
-            return relay.connect(dict.fromkeys([str(host), "127.0.0.1", "::1"]), port), None
-        proxy = proxy_for(self._environment, str(host), port)
+    def _find_route(self, connection: _OpenConnection, report: Report) -> routes.Route | None:
+        host, port = connection.host, connection.port
+        if not isinstance(host, str) and host.is_loopback:
+            return routes.direct(routes.Destination(host, port, [host, *_LOOPBACKS]))
         usable: list[Address] = []
         with suppress(socket.gaierror):  # a proxy may still be able to resolve it
             usable = self._usable(host, port, report) if isinstance(host, str) else [host]
             if not usable:
-                return None, None
-        if proxy is None:
-            return relay.connect(usable, port), None
-        if (outer := relay.connect([proxy.host], proxy.port)) is None:
-            return None, None
-        with suppress(OSError), outer:  # no tunnel: fall back to plain requests
-            if proxy.open_tunnel(outer, spelled(host, port)):
-                return outer.dup(), None
-        return relay.connect([proxy.host], proxy.port), proxy
+                return None
+        to = routes.Destination(host, port, usable)
+        if connection.is_intercepted:
+            return routes.for_tls(self._proxies, to)
+        return routes.for_cell(
+            self._proxies, to, connection.inner, lambda e: report(_proxy_block(host, port, e))
+        )
 
-    def _accepts(self, host: str | Address, port: int, name: str | None) -> bool:
-        """Whether a connection to `host` may ask for `name` in TLS or HTTP."""
-        rules = self.rules()
+    def _accepts(
+        self, connection: _OpenConnection, name: str | None, onward: Onward | None
+    ) -> bool:
+        """Whether a connection may ask for `name` in TLS or HTTP.
+
+        What a client asks of a proxy is judged as if it connected there itself.
+        """
+        host, port, connection.onward = connection.host, connection.port, onward
+        if onward:
+            host, port = _as_host(onward.name), onward.port
+            if name == onward.name:
+                return self.permits(host, port)
         if name is None:
-            return rules.any_outside or not isinstance(host, str)
-        with suppress(ValueError):  # a name, not an address
-            return rules.allows(addresses.parse(name), port)
-        return rules.allows(name, port)
+            return self.rules().any_outside or not isinstance(host, str)
+        return self.rules().allows(_as_host(name), port)
 
     def _reporting(
         self, inspector: HostNameInspector, host: str | Address, report: Report
@@ -269,10 +303,12 @@ class Outbound:
         try:
             yield from inspector.checked()
         except RefusedError as refusal:
-            unclear = "the request does not clearly name that host"
-            report(
-                blocked(self.rules(), refusal.name)
-                if refusal.name
-                else Block("network", str(host), unclear, "--allow-network")
-            )
+            host, port = _as_host(refusal.name) if refusal.name else host, refusal.port
+            if not refusal.name:
+                unclear = "the request does not clearly name that host"
+                report(Block("network", str(host), unclear, "--allow-network"))
+            elif isinstance(host, str) and port and self.rules().allows(host, port):
+                self._usable(host, port, report)  # which says what is wrong with its address
+            else:
+                report(blocked(self.rules(), host, port))
             raise

@@ -3,26 +3,61 @@ is untrusted. Whatever starts as TLS or HTTP and then is unclear is refused."""
 
 import re
 from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
+
+from shadowsh.net.answers import Answers
 
 MAX_HEAD = 1 << 16
 
 _HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 0x16, 1, 0
+_USUAL_PORTS = {b"http": 80, b"ws": 80, b"https": 443, b"wss": 443, b"ftp": 21}
 _LOOKS_LIKE_HTTP = re.compile(rb"\s*\S+\s+(\w+://|\S.*HTTP/)", re.IGNORECASE)
 _STARTS_LIKE_HTTP = re.compile(rb"\s*([A-Za-z-]+\s|\Z)")
-_REQUEST = re.compile(rb"[A-Za-z-]+ ([!-~\x80-\xff]+) HTTP/1\.[01]")
+_REQUEST = re.compile(rb"([A-Za-z-]+) ([!-~\x80-\xff]+) HTTP/1\.[01]")
+_START_OF_REQUEST = re.compile(rb"[\sA-Za-z-]")
 _HEADER = re.compile(rb"([!#-'*+.0-9A-Z^-z|~-]+):([^\r\n\0]*)")
-_ABSOLUTE = re.compile(rb"\w+://([^/?#]*)")
-_AUTHORITY = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d*)?")
+_ABSOLUTE = re.compile(rb"(\w+)://([^/?#]*)")
+_AUTHORITY = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::(\d*))?")
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})(;[^\r\n]*)?\r\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _END_OF_LINE = re.compile(rb"\n")
 
 
 class RefusedError(Exception):
-    """What the cell sent must not be relayed. `name` is the host that it named, if any."""
+    """What the cell sent must not be relayed.
 
-    def __init__(self, name: str = "") -> None:
-        self.name = name
+    `name` is the host that it named, if any, and `port` the one that it asked a proxy for.
+    """
+
+    def __init__(self, name: str = "", port: int | None = None) -> None:
+        self.name, self.port = name, port
+
+
+class Onward(NamedTuple):
+    """The host and port that a client asks a proxy to reach."""
+
+    name: str
+    port: int
+
+
+def _split_authority(authority: bytes) -> tuple[str, int | None]:
+    if len(authority) > 260 or not (match := _AUTHORITY.fullmatch(authority.lower())):
+        raise RefusedError
+    return (match[1] or match[2]).decode(), int(match[3]) if match[3] else None
+
+
+def _onward(method: bytes, target: bytes) -> Onward | None:
+    """Where a request's target leads, if it is more than a path."""
+    if method != b"CONNECT" and (target.startswith(b"/") or target == b"*"):
+        return None
+    if method != b"CONNECT" and (absolute := _ABSOLUTE.match(target)):
+        name, port = _split_authority(absolute[2])
+        port = _USUAL_PORTS.get(absolute[1].lower()) if port is None else port
+    else:
+        name, port = _split_authority(target)
+    if not port or port > 65535:
+        raise RefusedError
+    return Onward(name, port)
 
 
 def _split_field(data: bytes, length_size: int) -> tuple[bytes, bytes]:
@@ -53,20 +88,21 @@ def server_name(hello: bytes) -> bytes | None:
 class HostNameInspector:
     """Checks each host name in the TLS hello or the HTTP requests of one connection.
 
-    `accepts` gets each name, or None for a TLS hello without one. `has_switched` waits for the
-    server's first answer, and says whether it leaves HTTP. `via_proxy` is the origin and the extra
-    header lines, where each request is for a proxy.
+    `accepts` gets each name, or None for a TLS hello without one, and where a proxy is asked to
+    take it. `answers` must be fed what comes back. `via_proxy` is the origin and the extra header
+    lines, where each request is for a proxy.
     """
 
     def __init__(
         self,
         read: Callable[[], bytes],
-        accepts: Callable[[str | None], bool],
-        has_switched: Callable[[], bool],
+        accepts: Callable[[str | None, Onward | None], bool],
+        answers: Answers,
         via_proxy: tuple[bytes, bytes] | None = None,
     ) -> None:
-        self._read, self._accepts, self._has_switched = read, accepts, has_switched
+        self._read, self._accepts, self._answers = read, accepts, answers
         self._via_proxy = via_proxy
+        self._tunnel: Onward | None = None  # where the client's own CONNECT has led
         self._buffer = b""
         self._sent = 0  # how much of the buffer's first line has been sent on
 
@@ -76,11 +112,14 @@ class HostNameInspector:
         Once it ends, the rest of the connection needs no checking.
         """
         try:
-            self._fill(1)
-            if self._buffer[0] == _HANDSHAKE and not self._via_proxy:
-                self._check_hello()
-            elif self._via_proxy or (yield from self._is_http()):
-                yield from self._requests()
+            while True:
+                self._fill(1)
+                if self._buffer[0] == _HANDSHAKE and not self._via_proxy:
+                    self._check_hello()
+                    break
+                is_http = self._via_proxy or (yield from self._is_http())
+                if not is_http or not (yield from self._requests()):
+                    break
             yield self._buffer[self._sent :]
         except EOFError:  # the cell closed its side; what is unchecked is dropped
             return
@@ -91,14 +130,9 @@ class HostNameInspector:
                 raise EOFError
             self._buffer += more
 
-    def _check(self, authority: bytes | None) -> None:
-        name = None
-        if authority is not None:
-            if not (match := _AUTHORITY.fullmatch(authority.lower())) or len(authority) > 260:
-                raise RefusedError
-            name = (match[1] or match[2]).decode()
-        if not self._accepts(name):
-            raise RefusedError(name or "")
+    def _check(self, name: str | None, onward: Onward | None) -> None:
+        if not self._accepts(name, onward):
+            raise RefusedError(name or "", onward.port if onward else None)
 
     def _check_hello(self) -> None:
         message, at = b"", 0
@@ -111,7 +145,8 @@ class HostNameInspector:
             message, at = message + self._buffer[at + 5 : end], end
         if message[0] != _CLIENT_HELLO:
             raise RefusedError
-        self._check(server_name(_split_field(message[1:], 3)[0]))
+        name = server_name(_split_field(message[1:], 3)[0])
+        self._check(None if name is None else _split_authority(name)[0], self._tunnel)
 
     def _is_http(self) -> Generator[bytes, None, bool]:
         """Read the first line, and return whether it is HTTP.
@@ -144,11 +179,21 @@ class HostNameInspector:
             size -= len(part)
             yield part
 
-    def _requests(self) -> Iterator[bytes]:
-        is_first = True
+    def _requests(self) -> Generator[bytes, None, bool]:
+        """Check requests until the server leaves HTTP. True if that is for a tunnel."""
         while True:
+            self._fill(1)
+            if not _START_OF_REQUEST.match(self._buffer):  # no head would ever end
+                raise RefusedError
             head = self._take_through(_END_OF_HEAD)
-            target, headers = self._parse(head)
+            method, target, headers = self._parse(head)
+            if onward := _onward(method, target):
+                self._check(onward.name, onward)
+            if b"host" in headers:
+                self._check(_split_authority(headers[b"host"])[0], onward or self._tunnel)
+            # HTTP/2 could name any host, so an upgrade to it goes on being refused.
+            may_leave = method == b"CONNECT" or headers.get(b"upgrade", b"").lower() == b"websocket"
+            self._answers.expect(method, is_awaited=may_leave)
             if self._via_proxy and target.startswith(b"/"):
                 origin, extra = self._via_proxy
                 head = (
@@ -157,13 +202,14 @@ class HostNameInspector:
             yield head[self._sent :]
             self._sent = 0
             yield from self._body(headers)
-            # HTTP/2 could name any host, so an upgrade to it goes on being refused.
-            may_leave = headers.get(b"upgrade", b"").lower() == b"websocket"
-            if is_first and may_leave and self._has_switched():
-                return
-            is_first = False
+            status = self._answers.status() if may_leave else 0
+            if method == b"CONNECT" and status // 100 == 2:
+                self._tunnel, self._via_proxy = onward, None
+                return True
+            if method != b"CONNECT" and status == 101:
+                return False
 
-    def _parse(self, head: bytes) -> tuple[bytes, dict[bytes, bytes]]:
+    def _parse(self, head: bytes) -> tuple[bytes, bytes, dict[bytes, bytes]]:
         first, *lines = re.split(rb"\r?\n", head.strip(b"\r\n"))
         if not (request := _REQUEST.fullmatch(first)):
             raise RefusedError
@@ -173,13 +219,7 @@ class HostNameInspector:
                 raise RefusedError
             name, value = header[1].lower(), header[2].strip(b" \t")
             headers[name] = headers[name] + b"," + value if name in headers else value
-        target = request[1]
-        if not target.startswith(b"/") and target != b"*":
-            absolute = _ABSOLUTE.match(target)
-            self._check(absolute[1] if absolute else target)
-        if b"host" in headers:
-            self._check(headers[b"host"])
-        return target, headers
+        return request[1], request[2], headers
 
     def _body(self, headers: dict[bytes, bytes]) -> Iterator[bytes]:
         length, coding = headers.get(b"content-length"), headers.get(b"transfer-encoding")

@@ -7,17 +7,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from shadowsh.net.peek import RefusedError
+from shadowsh.protocol.trafficlog import ConnectionRecord
 
-CONNECT_SECONDS = 30
 CHUNK = 1 << 18
 
-
-def connect(hosts: Iterable[object], port: int) -> socket.socket | None:
-    """Connect to the first host that answers, or return None. The socket keeps its timeout."""
-    for host in hosts:
-        with suppress(OSError, UnicodeError):  # try the next
-            return socket.create_connection((str(host), port), CONNECT_SECONDS)
-    return None
+_Watch = Callable[[bytes | memoryview], None]
 
 
 def reset_on_close(connection: socket.socket) -> None:
@@ -40,53 +34,62 @@ def break_off(one: socket.socket, other: socket.socket, broken: threading.Event)
 
 
 def _pump(
-    source: socket.socket, sink: socket.socket, start: Iterable[bytes], broken: threading.Event
+    source: socket.socket,
+    sink: socket.socket,
+    start: Iterable[bytes],
+    watch: _Watch,
+    broken: threading.Event,
 ) -> None:
     """Copy one direction of a connection: first `start`, then the rest of `source`."""
     try:
         for data in start:
+            watch(data)
             sink.sendall(data)
         # A large buffer takes longer to make than a short connection lasts.
         buffer = memoryview(bytearray(1 << 14))
         while count := source.recv_into(buffer):
-            sink.sendall(buffer[:count])
+            watch(piece := buffer[:count])
+            sink.sendall(piece)
             if count == len(buffer) < CHUNK:
                 buffer = memoryview(bytearray(CHUNK))
         if not broken.is_set():
             interrupt(sink, socket.SHUT_WR)
     except (OSError, RefusedError):
         break_off(source, sink, broken)
+    finally:
+        watch(b"")
 
 
 def carry(
     inner: socket.socket,
     outer: socket.socket,
     checked: Iterable[bytes] = (),
-    on_answer: Callable[[bytes], None] | None = None,
+    on_answer: _Watch | None = None,
     broken: threading.Event | None = None,
+    record: ConnectionRecord | None = None,
 ) -> None:
     """Relay between two sockets until both directions have ended.
 
-    `checked` reads the start of what goes out, and `on_answer` sees the start of what comes back.
-    `broken` is for a caller that may `break_off`.
+    `checked` reads the start of what goes out. `on_answer` sees all that comes back, and then no
+    bytes. `broken` is for a caller that may `break_off`.
     """
 
-    def first_answer() -> Iterable[bytes]:
+    def going_out(data: bytes | memoryview) -> None:
+        if record:
+            record.sent += len(data)
+
+    def coming_in(data: bytes | memoryview) -> None:
+        if record:
+            record.received += len(data)
         if on_answer:
-            data = b""
-            try:
-                data = outer.recv(1 << 14)
-            finally:
-                on_answer(data)
-            yield data
+            on_answer(data)
 
     for end in (inner, outer):
         end.settimeout(None)
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if end.family != socket.AF_UNIX:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     broken = broken or threading.Event()
-    inward = threading.Thread(
-        target=_pump, args=(outer, inner, first_answer(), broken), daemon=True
-    )
+    inward = threading.Thread(target=_pump, args=(outer, inner, (), coming_in, broken), daemon=True)
     inward.start()
-    _pump(inner, outer, checked, broken)
+    _pump(inner, outer, checked, going_out, broken)
     inward.join()

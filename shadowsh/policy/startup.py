@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 
 from shadowsh import places
@@ -14,7 +15,9 @@ from shadowsh.policy.yielding import yielding_to_credentials
 from shadowsh.secrets.contents import kind_by_content
 from shadowsh.secrets.filenames import Kind, kind_by_name, names_a_store
 from shadowsh.secrets.files import redact_file
-from shadowsh.secrets.scripts import redact_script, shell_of
+from shadowsh.secrets.redaction import replace_spans
+from shadowsh.secrets.scripts import assignments, redact_script, shell_of
+from shadowsh.text import shellwords
 
 # In the order in which shells read them, since one may set a variable that the next one uses.
 _ZSH_FILES = (".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zlogout")
@@ -30,6 +33,12 @@ _IN_CONFIG = (
 NAMED_BY = {"BASH_ENV": "bash", "ENV": "bash", "INPUTRC": None, "STARSHIP_CONFIG": None}
 
 _MOST_SOURCED = 300
+_RELAY_PROXIES = [
+    spell(f"{kind}_proxy") for kind in ("http", "https", "all") for spell in (str.lower, str.upper)
+]
+_PROXY_VARIABLE = re.compile(
+    rb"(?i)(npm_config_|pip_|yarn_)?(https?|all|ftp)_proxy|(npm_config|pip)_proxy"
+)
 
 
 def _matches(directory: str, patterns: tuple[str, ...]) -> Iterator[str]:
@@ -42,6 +51,20 @@ def _without_secrets(path: str, text: bytes, shell: str | None) -> bytes:
         return yielding_to_credentials(redact_script(text, shell), shell)
     redacted = redact_file(Kind.SETTINGS, os.fsencode(path), text)
     return redacted.text if redacted else text
+
+
+def _without_proxies(script: bytes, shell: str) -> bytes:
+    """The script with an empty value for each proxy variable that it sets."""
+    if b"_proxy" not in script.lower():
+        return script
+    values = [
+        (start, end)
+        for words in shellwords.commands(script, is_fish=shell == "fish")
+        for name, (start, end) in assignments(words)
+        # fish's `set --erase http_proxy https_proxy` sets nothing.
+        if _PROXY_VARIABLE.fullmatch(name) and not _PROXY_VARIABLE.match(script, start, end)
+    ]
+    return replace_spans(script, values, b"''")
 
 
 def _sourced_without_secrets(names: list[str], text: bytes, shell: str | None) -> bytes | None:
@@ -76,6 +99,7 @@ class StartUpFiles:
         self._hidden, self._shown = [*hidden, *KERNEL, "/dev", "/run"], [project, *SYSTEM, *shown]
         self._home = os.path.realpath(places.home())
         self._reader = ShellPaths({**environment, "HOME": places.home()})
+        self._has_proxy = any(map(environment.get, _RELAY_PROXIES))
         self._seen: set[str] = set()
         self._added: dict[str, str] = {}  # each path as it is spelled, and its real path
         self.files: dict[str, bytes] = {}
@@ -120,6 +144,10 @@ class StartUpFiles:
                 links = {os.path.normpath(path): real}
             self.links = {k: to for k, to in links.items() if k not in self.files} | self.links
 
+    def _for_the_relay(self, copy: bytes, shell: str | None) -> bytes:
+        """Leave proxies to the relay. If it has none, the file's own must not be bypassed."""
+        return _without_proxies(copy, shell) if shell and self._has_proxy else copy
+
     def _read(self, path: str) -> bytes | None:
         if within_any(os.path.realpath(path), self._hidden) or not self._provenance.allows(path):
             return None
@@ -130,7 +158,7 @@ class StartUpFiles:
         if (text := self._read(path)) is None:
             return
         real, shell = os.path.realpath(path), shell_of(os.path.relpath(place, self._home), text)
-        copy = _without_secrets(place, text, shell)
+        copy = self._for_the_relay(_without_secrets(place, text, shell), shell)
         self.links.pop(place, None)
         if list(links_along(path)) == [place] and not within_any(real, self._shown):
             # It stays a link, since a script may follow that to find its other parts.
@@ -153,7 +181,7 @@ class StartUpFiles:
             if (copy := _sourced_without_secrets([path, real], text, shell)) is None:
                 self._provenance.leave_out(path, pointer, "leads there, but it is no script")
                 return
-            self.files[real] = copy
+            self.files[real] = self._for_the_relay(copy, shell)
         self._added[path] = real
         is_installed = within_any(real, self._shown) and not is_within(real, self._project)
         if shell and not is_installed:

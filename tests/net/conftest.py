@@ -10,8 +10,12 @@ from support import PYTHON, write_files
 class World:
     """The sandbox's programs run in it."""
 
-    def __init__(self, directory):
-        self.directory = directory
+    def __init__(self, directory, enter):
+        self.directory, self._enter = directory, enter
+
+    def as_root(self, script):
+        """Change the world, as the root of its namespaces."""
+        subprocess.run([*self._enter, "bash", "-ec", script], check=True)
 
     def serve(self, files):
         write_files(self.directory, files)
@@ -38,6 +42,6 @@ def world(box):
         box.prefix = [*enter, "unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}"]
         names = ("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "NODE_EXTRA_CA_CERTS")
         box.env |= dict.fromkeys([*names, "npm_config_cafile"], str(directory / "ca.pem"))
-        yield World(directory)
+        yield World(directory, enter)
         box.shadow("stop", "--all")
         box.prefix = []

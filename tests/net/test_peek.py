@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowsh.config.hosts import parse_rules
+from shadowsh.net.answers import Answers
 from shadowsh.net.peek import MAX_HEAD, HostNameInspector, RefusedError
 
 
@@ -22,11 +23,22 @@ def in_two_records(data, at):
     return b"".join(data[:3] + len(part).to_bytes(2) + part for part in parts)
 
 
-def passed(data, size=1 << 20, has_switched=False):
-    """What gets out; and whether the rest was refused."""
-    chunks = iter([data[at : at + size] for at in range(0, len(data), size)])
+def in_pieces(data, size):
+    return [data[at : at + size] for at in range(0, len(data), size)]
+
+
+def passed(data, size=1 << 20, answer=b""):
+    """What gets out; and whether the rest was refused. `answer` comes once it is waited for."""
+
+    class Scripted(Answers):
+        def status(self):
+            for piece in [*in_pieces(answer, size), b""]:
+                self.feed(memoryview(piece))
+            return super().status()
+
+    chunks = iter(in_pieces(data, size))
     screen = HostNameInspector(
-        lambda: next(chunks, b""), lambda name: name == "good.test", lambda: has_switched
+        lambda: next(chunks, b""), lambda name, _onward: name == "good.test", Scripted()
     )
     sent = []
     try:
@@ -84,8 +96,42 @@ def test_what_names_an_allowed_host_passes_unchanged_and_no_other_does(size):
         assert is_refused and b"\n" not in sent.partition(b"evil.test")[2], data[:200]
 
 
-def test_a_websocket_is_left_alone_once_the_server_agrees():
-    assert passed(UPGRADE + b"\x81\n\n", has_switched=True) == (UPGRADE + b"\x81\n\n", False)
+SWITCH = b"HTTP/1.1 101 Switching Protocols\r\n\r\n"
+OK = b"HTTP/1.1 200 OK\r\n"
+EARLIER = [
+    (b"", b""),
+    (GOOD, OK + b"Content-Length: %d\r\n\r\n%b" % (len(SWITCH), SWITCH)),
+    (GOOD, OK + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (len(SWITCH), SWITCH)),
+    (GOOD.replace(b"GET", b"HEAD"), OK + b"Content-Length: 9\r\n\r\n"),
+    (GOOD, b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 304 Not Modified\r\n\r\n"),
+]
+
+
+@pytest.mark.parametrize("size", [1, 7, 1 << 20])
+def test_a_websocket_is_left_alone_only_once_the_server_agrees_to_that_request(size):
+    for request, answer in EARLIER:
+        data = request + UPGRADE + b"\x81\n\n"
+        assert passed(data, size, answer + SWITCH) == (data, False)
+        declined = answer + OK + b"Content-Length: 0\r\n\r\n"
+        assert passed(data, size, declined) == (request + UPGRADE, True)
+    assert passed(GOOD + UPGRADE + b"\x81", size, OK + b"\r\n" + SWITCH)[1]
+
+
+def test_what_goes_into_a_clients_own_tunnel_is_checked_too():
+    connect = b"CONNECT good.test:443 HTTP/1.1\r\n\r\n"
+    data = connect + hello("good.test")
+    assert passed(data, answer=OK + b"\r\n") == (data, False)
+    assert passed(data, answer=b"HTTP/1.1 403 No\r\n\r\n") == (connect, True)
+    for inside in (hello("evil.test"), EVIL):
+        assert passed(connect + inside, answer=OK + b"\r\n") == (connect, True)
+
+
+@given(st.sampled_from(EARLIER[1:]), st.data())
+def test_a_damaged_answer_never_leaves_a_request_waiting(earlier, data):
+    request, answer = earlier
+    at = data.draw(st.integers(0, len(answer)))
+    damaged = answer[:at] + data.draw(st.binary(max_size=4)) + answer[at + 1 :]
+    assert passed(request + UPGRADE, 5, damaged) == (request + UPGRADE, False)
 
 
 @given(st.sampled_from(ALLOWED + REFUSED[:12]), st.data())
