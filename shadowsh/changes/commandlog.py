@@ -3,13 +3,15 @@
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from shadowsh.changes.connections import Connections
 from shadowsh.changes.homewrites import HomeWrites
 from shadowsh.git.ignore import IgnoreRules
 from shadowsh.linux.tree import tree_order
 from shadowsh.protocol.blocklog import MOST_SHOWN, BlockLog
+from shadowsh.protocol.trafficlog import Account
 from shadowsh.secrets.variables import SecretValues, redact_line
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import is_file, known_equal
@@ -73,6 +75,12 @@ class CommandRecord:
         self.within: list[CommandRecord] = []  # for an agent: the entries made while it ran
         # If it will be summarised: what went to the entries of others, and may be its own doing.
         self.meanwhile: Effects | None = None
+        self.open_accounts: list[Account] = []  # of its connections that outlive it
+
+    @property
+    def is_worth_saving(self) -> bool:
+        details = self.details
+        return bool(self.steps or details.blocked or details.connections or details.credentials)
 
     def owns(self, cell: object, keeper: int) -> bool:
         """Whether what happened in this cell, under this keeper, belongs to this command."""
@@ -91,6 +99,7 @@ class CommandLog:
         self._agents: list[CommandRecord] = []
         self._ended: deque[CommandRecord] = deque()
         self.blocks = blocks
+        self._connections = Connections(staging, blocks.traffic, self.redacted)
         self.shells_apart: set[object] = set()
 
     @contextmanager
@@ -108,7 +117,7 @@ class CommandLog:
         Call `Staging.sync` first. An agent's commands have entries of their own, and what changes
         between them is its own doing.
         """
-        self.log_unattributed()
+        self.log_unattributed(is_hurried=True)
         self.mask_reads.prepare()
         details.command = details.command and details.command[:LONGEST_COMMAND]
         entry = CommandRecord(details)
@@ -126,15 +135,37 @@ class CommandLog:
         entry.details.exit_code = exit_code
         self._ended.append(entry)
 
-    def claim(self, entry: CommandRecord) -> None:
-        """Give an entry the blocks that it met. One with no cell gets those that are nobody's."""
+    def running_line(self, cell: object, keeper: int) -> bytes | None:
+        """The line of the command that runs under a keeper, unredacted. It needs no turn."""
+        owners = [e for e in (*self._running.copy(), *self._agents) if e.owns(cell, keeper)]
+        return owners[0].details.command if len(owners) == 1 else None
+
+    def redacted(self, line: bytes) -> bytes:
+        """A command line without its secrets. It needs no turn."""
+        masks = self._staging.masked_project.masks.copy().values()
+        return redact_line(line, [*self.secret_values, *(v for mask in masks for v in mask.values)])
+
+    def _owned_by(self, entry: CommandRecord) -> Callable[[object, int], bool]:
+        """Tells an entry's own cells and keepers. One with no cell has those that are nobody's."""
         others = [*self._running.copy(), *self._agents] if entry.cell is None else []
 
         def is_its_own(cell: object, keeper: int) -> bool:
             is_free = entry.cell is None and not any(o.owns(cell, keeper) for o in others)
             return is_free or entry.owns(cell, keeper)
 
-        for block in self.blocks.take(is_its_own):
+        return is_its_own
+
+    def _is_running(self, cell: object, keeper: int) -> bool:
+        return any(each.cell is cell and each.keeper == keeper for each in self._running)
+
+    def _claim_connections(self, entry: CommandRecord) -> None:
+        self._connections.set_aside_late(self._is_running)
+        if accounts := self.blocks.traffic.take(self._owned_by(entry)):
+            entry.open_accounts = self._connections.fill(entry.details, accounts.values())
+
+    def claim(self, entry: CommandRecord) -> None:
+        """Give an entry the blocks that it met."""
+        for block in self.blocks.take(self._owned_by(entry)):
             if block not in entry.details.blocked and len(entry.details.blocked) < MOST_SHOWN:
                 entry.details.blocked.append(block)
 
@@ -143,7 +174,8 @@ class CommandLog:
         while self._ended:
             entry = self._ended.popleft()
             self.claim(entry)
-            if entry in self._agents:
+            self._claim_connections(entry)
+            if is_agent := entry in self._agents:
                 self._agents.remove(entry)
             else:
                 self._running.remove(entry)
@@ -151,18 +183,26 @@ class CommandLog:
             self._staging.sync()
             entry.steps = take_steps(self._staging)
             entry.details.home = self.home.take()
-            self._add(entry)
+            if (id_ := self._add(entry)) and (entry.keeper or is_agent):
+                self._connections.note_ended(id_, entry.cell, entry.keeper)
 
-    def log_unattributed(self) -> list[CommandRecord]:
-        """Log what happened while no command ran: an agent's doing, or a background job's."""
+    def log_unattributed(self, *, is_hurried: bool = False) -> list[CommandRecord]:
+        """Log what happened while no command ran: an agent's doing, or a background job's.
+
+        A job's connections are added to the entry of the command that started it. With
+        `is_hurried`, that may be put off.
+        """
+        self._connections.set_aside_late(self._is_running)
+        self._connections.amend(only_if_due=is_hurried)
         if self._running:
             return []
         entry, written = self._record_on_behalf_of(self._agents), self.home.take()
         if self._agents:  # a job's steady writes would fill the log; `status` names those
             entry.details.home = written
         self.claim(entry)
+        self._claim_connections(entry)
         entry.steps = take_steps(self._staging)
-        if not (entry.steps or entry.details.blocked or entry.details.home):
+        if not (entry.is_worth_saving or entry.details.home or entry.open_accounts):
             return []
         self._add(entry)
         return [entry]
@@ -203,19 +243,18 @@ class CommandLog:
                 if other.meanwhile:
                     other.meanwhile.add(entry.steps, entry.details.home)
 
-    def _add(self, entry: CommandRecord) -> None:
-        """Write an entry to the log, with the secrets in its command line redacted."""
+    def _add(self, entry: CommandRecord) -> int | None:
+        """Write an entry to the log, with its command line redacted. Returns its id, if any."""
         self._tell_the_running(entry)
-        entry.details.git = self._staging.repositories.take_moves([s.path for s in entry.steps])
-        if line := entry.details.command:
-            masked = (
-                value
-                for mask in self._staging.masked_project.masks.values()
-                for value in mask.values
-            )
-            entry.details.command = redact_line(line, [*self.secret_values, *masked])
+        details, id_ = entry.details, None
+        details.git = self._staging.repositories.take_moves([s.path for s in entry.steps])
+        details.command = details.command and self.redacted(details.command)
         with suppress(sqlite3.OperationalError):  # a full disk must not stop commands
-            self._staging.transaction.add_entry("command", State.DONE, entry.details, entry.steps)
+            id_ = self._staging.transaction.add_entry(
+                "command", State.DONE, details, entry.steps
+            ).id
+            self._connections.follow(id_, entry.open_accounts)
         # Other entries wait for a later save, so as not to delay the next command.
-        if entry.steps or entry.details.blocked:
+        if entry.is_worth_saving:
             self._staging.save()
+        return id_

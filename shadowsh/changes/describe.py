@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from operator import itemgetter
 
+import msgspec
+
 from shadowsh.changes.cautions import HOLDS_A_PLACEHOLDER, caution_for
 from shadowsh.changes.change import StagedChange
 from shadowsh.changes.commandlog import CommandRecord, Effects
@@ -169,6 +171,8 @@ def describe_entry(staging: Staging, operation: Operation, *, with_changes: bool
         "exit_code": details.exit_code,
         "changes": describe_steps(staging, operation.steps, details.git) if with_changes else [],
         "blocked": describe_blocks(details.blocked),
+        "connections": msgspec.to_builtins(details.connections),
+        "credentials": msgspec.to_builtins(details.credentials),
         "home": [os.fsdecode(path) for path in details.home],
         "agent": details.agent,
         "housekeeping": details.is_housekeeping,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from shadowsh.linux.bell import Bell
 from shadowsh.protocol.blocks import Block
+from shadowsh.protocol.trafficlog import TrafficLog
 
 MOST_SHOWN = 20
 
@@ -15,7 +16,8 @@ _MOST_WAITING = 10 * MOST_SHOWN
 class BlockLog:
     """The blocks that wait for a log entry, and the most recent ones, which `watch` shows.
 
-    It is thread-safe, and rings `news` whenever `recent` changes.
+    It is thread-safe, and rings `news` whenever `recent` changes. `traffic` has the connections
+    that were not blocked.
     """
 
     def __init__(self, news: Bell) -> None:
@@ -23,6 +25,7 @@ class BlockLog:
         self._waiting: dict[tuple[Block, object, int], None] = {}
         self._recent: deque[Block] = deque(maxlen=MOST_SHOWN)
         self._news = news
+        self.traffic = TrafficLog()
 
     def note(self, block: Block, cell: object, keeper: int) -> None:
         """Record a block. `keeper` is that of the command that met it, or 0 if not known."""

@@ -11,6 +11,7 @@ from shadowsh.errors import ShadowError
 from shadowsh.gitrepo.landed import GitStep
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.shapes import EntryKind
+from shadowsh.protocol.traffic import Connection, CredentialUse
 from shadowsh.store.entry import Entry
 from shadowsh.store.ledger import Row
 
@@ -78,6 +79,8 @@ class Details(msgspec.Struct, omit_defaults=True):
     restoring: Restoring | None = None
     source: str | None = None  # what was restored, or the session that was forked
     is_open_to_jail: bool = False  # `shadow log` may show its command line in the jail
+    connections: list[Connection] = []
+    credentials: list[CredentialUse] = []
 
 
 class Operation(NamedTuple):
@@ -116,6 +119,12 @@ class History:
 
     def get(self, id_: int) -> Operation | None:
         return next(self._select("id = ?", id_), None) if id_ < 2**63 else None
+
+    def details(self, id_: int) -> Details | None:
+        """An entry without its steps, which may be many."""
+        query = "SELECT details FROM operations WHERE id = ?"
+        row = self._database.execute(query, (id_,)).fetchone()
+        return _DETAILS.decode(row[0]) if row else None
 
     def last(self, count: int | None) -> list[Operation]:
         """Oldest first."""

@@ -4,12 +4,14 @@ import os
 import time
 from collections.abc import Iterator
 
+from shadowsh.config.hosts import spelled
 from shadowsh.protocol.shapes import LogEntry
 from shadowsh.terminal import style, summary
 from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, printable, quote
 
 _OVERLAP = "overlapped with another command; which one made which change is not known"
+_MOST_LINES = 5  # of an entry's connections, and of its uses of credentials
 
 
 def title(entry: LogEntry) -> str:
@@ -57,8 +59,45 @@ def heading(entry: LogEntry, paint: Style) -> str:
 
 
 def is_routine(entry: LogEntry) -> bool:
-    """Whether an entry is an agent's housekeeping that changed nothing and met no block."""
-    return entry["housekeeping"] and not (entry["changes"] or entry["blocked"] or entry["home"])
+    """Whether an entry is an agent's housekeeping that left no trace and met no block."""
+    traces = entry["changes"], entry["blocked"], entry["home"], entry["connections"]
+    return entry["housekeeping"] and not any(traces)
+
+
+def _size(count: int) -> str:
+    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} B"
+
+
+def _shortened(lines: list[summary.Line], noun: str) -> list[summary.Line]:
+    if len(lines) <= _MOST_LINES:
+        return lines
+    more = counted(len(lines) - _MOST_LINES + 1, f"more {noun}")
+    return [*lines[: _MOST_LINES - 1], summary.Line(lines[0].label, more, "--json has all")]
+
+
+def _traffic_lines(entry: LogEntry) -> list[summary.Line]:
+    """What left the machine. The hosts that were sent the most come first."""
+    hosts = [
+        summary.Line(
+            "network",
+            quote(spelled(each["host"], each["port"] or None)),
+            f"{_size(each['sent'])} sent, {_size(each['received'])} received",
+        )
+        for each in sorted(entry["connections"], key=lambda each: -each["sent"])
+    ]
+    uses = [
+        summary.Line(
+            "used",
+            printable(os.fsencode("{variable}: {method} {host}{path}".format_map(use))),
+            str(use["status"] or "no status")
+            + (f", {use['count']:,} times" if use["count"] > 1 else ""),
+        )
+        for use in entry["credentials"]
+    ]
+    return _shortened(hosts, "host") + _shortened(uses, "request")
 
 
 def log_lines(entries: list[LogEntry], paint: Style) -> Iterator[str]:
@@ -75,6 +114,7 @@ def log_lines(entries: list[LogEntry], paint: Style) -> Iterator[str]:
         yield from summary.render_stopped(
             entry["blocked"], entry["home"], paint, room=10
         ).splitlines(keepends=True)
+        yield from (line.render(paint, paint.width) + "\n" for line in _traffic_lines(entry))
     if folded:
         count = counted(folded, "housekeeping command")
         yield paint(f"({count} of an agent changed nothing; --json has all)", style.DIM) + "\n"

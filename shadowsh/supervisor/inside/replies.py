@@ -22,10 +22,11 @@ def _narrow_entry(entry: LogEntry, history: History) -> None:
     operation = history.get(entry["id"])
     if not (operation and operation.details.is_open_to_jail):
         entry["command"] = entry["command"] and WITHHELD
-        entry["home"], entry["blocked"] = [], []
-    elif not entry["agent"]:
-        # A block can say what the host has. Only an agent has been told of its own already.
-        entry["blocked"] = []
+        entry["home"] = []
+    elif entry["agent"]:
+        return
+    # A block or a connection can say what the host has. Only an agent knows of its own already.
+    entry["blocked"], entry["connections"], entry["credentials"] = [], [], []
 
 
 def narrow(reply: Struct, history: History) -> None:
