@@ -61,7 +61,7 @@ class Traffic:
 
     @property
     def connections(self) -> list[Connection]:
-        return list(self._connections.values())
+        return sorted(self._connections.values(), key=lambda c: (not c.port, c.host, c.port))
 
     @property
     def uses(self) -> list[CredentialUse]:

@@ -67,8 +67,8 @@ def test_a_host_is_listed_by_name_and_a_blocked_one_is_not(box, world):
     box.shadow("run", "--allow-host=good.test", "--", "sh", "-c", script)
     listed = box.log()[-1]["connections"]
     assert [(each["host"], each["port"]) for each in listed] == [
-        ("good.test", 443),
         ("good.test", 80),
+        ("good.test", 443),
     ]
     assert all(each["sent"] and each["received"] for each in listed)
 
