@@ -26,6 +26,7 @@ from shadowsh.net.outbound import Outbound
 from shadowsh.net.standing import StandingGateway
 from shadowsh.protocol.blocklog import BlockLog
 from shadowsh.protocol.blocks import Block
+from shadowsh.protocol.trafficlog import ConnectionRecord
 from shadowsh.protocol.wire import Kind, decode_error
 
 GRACE_SECONDS = 2.0
@@ -111,12 +112,22 @@ class Cell:
         with Tree("/proc") as proc:
             return processes.lineage(proc, host_pid, self._host_pid)
 
+    def keeper_of(self, host_pid: int) -> int:
+        """The keeper of a process's command, or 0 if the process has already exited."""
+        with suppress(OSError, IndexError), Tree("/proc") as proc:
+            keeper = processes.lineage(proc, host_pid, self._host_pid)[-1]
+            return processes.field(proc, keeper, b"status", b"NSpid")
+        return 0
+
     def report(self, block: Block, host_pid: int) -> None:
         """Note a block that a process of this cell has met."""
-        keeper = 0  # unknown, if the process has already exited
-        with suppress(OSError, IndexError), Tree("/proc") as proc:
-            keeper = processes.field(proc, self.lineage(host_pid)[-1], b"status", b"NSpid")
-        self._blocks.note(block, self, keeper)
+        self._blocks.note(block, self, self.keeper_of(host_pid))
+
+    def recording(
+        self, keeper: int, host: str, port: int
+    ) -> AbstractContextManager[ConnectionRecord]:
+        """The log's record of a connection from this cell, while it lasts."""
+        return self._blocks.traffic.recording(self, keeper, host, port)
 
     def status(self, path: bytes) -> os.stat_result | None:
         """The lstat of a path as the cell sees it, or None if it is not there."""

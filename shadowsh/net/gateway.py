@@ -14,16 +14,18 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any, Protocol
 
 from shadowsh.config.hosts import Address
 from shadowsh.linux import namespaces, processes, seccomp
 from shadowsh.net import dns, interface, reach, relay
+from shadowsh.net.callers import Callers
 from shadowsh.net.outbound import Outbound, blocked
 from shadowsh.policy import addresses
 from shadowsh.protocol.blocks import Block
+from shadowsh.protocol.trafficlog import ConnectionRecord
 
 MAX_LISTENERS = 256
 MAX_TASKS = 512  # connections and lookups at one time
@@ -73,12 +75,21 @@ class Reporter(Protocol):
     def report(self, block: Block, host_pid: int) -> None:
         """Note a block, with the process that most likely met it."""
 
+    def keeper_of(self, host_pid: int) -> int:
+        """The keeper of a process's command, or 0 if that is not known."""
+
+    def recording(
+        self, keeper: int, host: str, port: int
+    ) -> AbstractContextManager[ConnectionRecord]:
+        """The log's record of a connection, while it lasts."""
+
 
 class Gateway:
     """Relays a cell's connections and answers its lookups. It borrows the network namespace."""
 
     def __init__(self, network: int, outbound: Outbound, reporter: Reporter) -> None:
         self._outbound, self._report = outbound, reporter.report
+        self._callers, self._recording = Callers(reporter.keeper_of), reporter.recording
         self._network = os.fstat(network)
         self._lock = threading.Lock()  # guards the listeners
         self.tried_ports: dict[int, float] = {}  # when each local port was last connected to
@@ -194,6 +205,7 @@ class Gateway:
                 self._keep_listening(endpoint, is_local or isinstance(host, str), call.pid)
         except OSError as error:  # on the loopback, the cell's own server comes first
             return 0 if is_local else error.errno or errno.ENETUNREACH
+        self._callers.note(endpoint, call)
         return 0
 
     def _keep_listening(self, endpoint: Endpoint, has_route: bool, pid: int) -> None:
@@ -263,7 +275,8 @@ class Gateway:
     def _relay_to(self, endpoint: Endpoint, pid: int, inner: socket.socket) -> None:
         address, port = endpoint
         if host := self._host_of(address):
-            self._outbound.carry(inner, host, port, lambda block: self._report(block, pid))
+            record = partial(self._recording, self._callers.take(endpoint, inner))
+            self._outbound.carry(inner, host, port, lambda block: self._report(block, pid), record)
 
     def _relay_inward(self, outer: socket.socket) -> None:
         port = outer.getsockname()[1]
@@ -299,7 +312,7 @@ class Gateway:
         code, address = dns.NO_ERROR, None
         if name == socket.gethostname().lower() or f".{name}".endswith(".localhost"):
             address = LOOPBACK[4]
-        elif name.endswith(".arpa"):
+        elif dns.is_infrastructure(name):
             code = dns.NO_SUCH_NAME
         else:
             code = self._outbound.look_up(name, lambda block: self._report(block, pid))

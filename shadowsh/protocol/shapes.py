@@ -84,6 +84,23 @@ class Blocked(TypedDict):
     host: str
 
 
+class Connected(TypedDict):
+    host: str
+    port: int
+    sent: int
+    received: int
+
+
+class CredentialUsed(TypedDict):
+    variable: str
+    host: str
+    port: int
+    method: str
+    path: str
+    status: int  # 0 if no reply came
+    count: int
+
+
 class LogEntry(TypedDict):
     id: int
     kind: EntryKind
@@ -91,6 +108,8 @@ class LogEntry(TypedDict):
     exit_code: int | None
     changes: list[Change]
     blocked: list[Blocked]
+    connections: list[Connected]
+    credentials: list[CredentialUsed]
     home: list[str]
     agent: str | None
     housekeeping: bool

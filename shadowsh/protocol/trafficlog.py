@@ -34,7 +34,7 @@ class ConnectionRecord:
     def count_into(self, traffic: Traffic) -> None:
         """Add what has crossed since the last call."""
         sent, received = now = self.sent, self.received
-        if now != self._counted and (self.is_made or any(now)):
+        if now != self._counted and self.is_made:
             (sent_before, received_before), self._counted = self._counted or (0, 0), now
             sent, received = sent - sent_before, received - received_before
             traffic.add(Connection(self.host, self.port, sent, received))

@@ -97,6 +97,10 @@ class Transaction:
     def set_state(self, id_: int, state: State) -> None:
         self._database.execute("UPDATE operations SET state = ? WHERE id = ?", (state.value, id_))
 
+    def set_details(self, id_: int, details: Details) -> None:
+        query = "UPDATE operations SET details = ? WHERE id = ?"
+        self._database.execute(query, (_encode(details), id_))
+
     def set_steps(self, operation: Operation) -> None:
         """Store an entry's steps again, as they turned out."""
         count = len(operation.steps) + len(operation.details.git)

@@ -136,7 +136,7 @@ def test_the_lists_are_bounded_and_lose_no_count():
     traffic = TrafficLog()
     for number in range(1000):
         with traffic.recording("cell", 1, f"{number}.test", 443) as record:
-            record.sent += 1
+            record.is_made, record.sent = True, 1
             record.note_use("KEY", "GET", f"/\x1b\udc80{number}?secret", 200)
     (account,) = traffic.take(lambda *_: True).values()
     total, is_open = account.drain()
