@@ -11,7 +11,7 @@ from shadowsh.client.listing import session_status
 from shadowsh.client.locate import DEFAULT_NAME
 from shadowsh.linux.seccomp import answers_probe
 from shadowsh.protocol import verbs
-from shadowsh.terminal import outside, summary
+from shadowsh.terminal import outside, summary, watchquestions
 from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, quote
 
@@ -65,7 +65,7 @@ def _note_on_other_sessions(session: Session) -> str | None:
     others = ProjectSessions(session.project).look(skipped=session.name)
     named = [
         quote(name) + (" (not counted)" if staged is None else f" ({staged:,} staged)")
-        for name, _, staged, _ in others
+        for name, _, staged, *_ in others
         if staged != 0
     ]
     if len(named) > _MOST_NAMED:
@@ -85,7 +85,7 @@ def main(options: Namespace) -> int:
             session.location, **status, **{"policy": _policy(session)} if options.policy else {}
         )
         return 0
-    listing, elsewhere = session_status(session.location)
+    listing, elsewhere, questions = session_status(session.location)
     where, changes, pushes = quote(session.project), listing.changes, listing.pushes
     if session.name != DEFAULT_NAME:
         where += f" (session {session.name})"
@@ -98,6 +98,10 @@ def main(options: Namespace) -> int:
         print(f"{counted(len(pushes), 'push')} staged in {where}; to send: shadow push")
         print(summary.render_pushes(pushes, Style(1)), end="")
     print(outside.report(elsewhere), end="")
+    if questions:
+        how = "shadow watch, shadow allow HOST or shadow deny HOST"
+        print(f"{counted(len(questions), 'request')} waiting; to answer: {how}")
+        sys.stdout.writelines(f"  {watchquestions.described(each)}\n" for each in questions)
     sys.stdout.writelines(f"note: {note}\n" for note in listing.notes)
     if answers_probe():  # the jail must learn nothing of other sessions
         return 0

@@ -2,12 +2,14 @@
 
 import signal
 from argparse import Namespace
+from contextlib import nullcontext
 
 from shadowsh.cli.common import location_of
 from shadowsh.client.connection import SessionEndedError
 from shadowsh.client.control import Control, Subscription
 from shadowsh.errors import ShadowError
 from shadowsh.store.location import Location
+from shadowsh.store.watchers import answering
 from shadowsh.terminal.watchall import SessionChooser
 from shadowsh.terminal.watchscreen import wait_for_restart, watch_session
 
@@ -44,8 +46,10 @@ def main(options: Namespace) -> int:
     location = location_of(options)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # so that the terminal is restored
-    if options.all:
-        _watch_all(location.project)
-    else:
-        _watch_one(location)
+    session = None if options.all else location.name
+    with answering(location.project, session) if options.ask else nullcontext():
+        if options.all:
+            _watch_all(location.project)
+        else:
+            _watch_one(location)
     return 0

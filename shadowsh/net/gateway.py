@@ -12,6 +12,7 @@ import socket
 import struct
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
@@ -21,6 +22,7 @@ from typing import Any, Protocol
 from shadowsh.config.hosts import Address
 from shadowsh.linux import namespaces, processes, seccomp
 from shadowsh.net import dns, interface, reach, relay
+from shadowsh.net.asking import Asker, Person
 from shadowsh.net.callers import Callers
 from shadowsh.net.outbound import Outbound, blocked
 from shadowsh.policy import addresses
@@ -87,7 +89,11 @@ class Reporter(Protocol):
 class Gateway:
     """Relays a cell's connections and answers its lookups. It borrows the network namespace."""
 
-    def __init__(self, network: int, outbound: Outbound, reporter: Reporter) -> None:
+    asking_limit = ""  # what it cannot ask about, in words
+
+    def __init__(
+        self, network: int, outbound: Outbound, reporter: Reporter, person: Person
+    ) -> None:
         self._outbound, self._report = outbound, reporter.report
         self._callers, self._recording = Callers(reporter.keeper_of), reporter.recording
         self._network = os.fstat(network)
@@ -104,6 +110,8 @@ class Gateway:
         # A socket belongs to the namespace of the thread that made it.
         self._in_cell = ThreadPoolExecutor(1)
         self._in_cell.submit(namespaces.join_network, network).result()
+        self.asker = Asker(person, outbound, self._network, self._in_cell, self._has_own_server)
+        self._awaited: Counter[Endpoint] = Counter()  # connections that a question will hold
         self._resolver = self._in_cell.submit(socket.socket, type=socket.SOCK_DGRAM).result()
         self._resolver.bind((addresses.RESOLVER, 53))
         self._resolver.setblocking(False)
@@ -191,9 +199,11 @@ class Gateway:
             self._last_asker = call.pid
             return 0
         address, port = endpoint
-        rules, host = self._outbound.rules(), self._host_of(address)
+        rules, host = self.asker.rules(), self._host_of(address)
         is_local = addresses.is_cell_local(address)
-        if host is None or not rules.allows(host, port) or (is_local and port in self._published):
+        is_allowed = host is not None and rules.allows(host, port)
+        will_ask = not is_allowed and self._will_ask(call, host, port)
+        if not (is_allowed or will_ask) or (is_local and port in self._published):
             if is_local:
                 self.tried_ports[port] = time.monotonic()
                 return 0
@@ -203,10 +213,15 @@ class Gateway:
         try:
             with self._lock:
                 self._keep_listening(endpoint, is_local or isinstance(host, str), call.pid)
+                if is_local and will_ask:
+                    self._awaited[endpoint] += 1
         except OSError as error:  # on the loopback, the cell's own server comes first
             return 0 if is_local else error.errno or errno.ENETUNREACH
         self._callers.note(endpoint, call)
         return 0
+
+    def _will_ask(self, call: seccomp.Notification, host: str | Address | None, port: int) -> bool:
+        return host is not None and self.asker.would_ask(host, port) and not _is_datagram(call)
 
     def _keep_listening(self, endpoint: Endpoint, has_route: bool, pid: int) -> None:
         """Listen on an endpoint in the cell, or renew the listener that is there."""
@@ -225,16 +240,29 @@ class Gateway:
 
     def _close_unused_listeners(self) -> None:
         while self._listeners:
-            endpoint, (listener, used) = next(iter(self._listeners.items()))  # the oldest
+            endpoint, (_listener, used) = next(iter(self._listeners.items()))  # the oldest
             if (
                 len(self._listeners) <= MAX_LISTENERS
                 and time.monotonic() - used < _LISTENER_SECONDS
             ):
                 return
-            self._accepting.pop(listener.fileno())()
-            self._waiting.unregister(listener)
-            listener.close()
-            del self._listeners[endpoint]
+            self._stop_listening(endpoint)
+
+    def _stop_listening(self, endpoint: Endpoint) -> None:
+        listener, _used = self._listeners[endpoint]
+        self._accepting.pop(listener.fileno())()
+        self._waiting.unregister(listener)
+        listener.close()
+        del self._listeners[endpoint], self._awaited[endpoint]
+
+    def _free_asked_port(self, endpoint: Endpoint) -> None:
+        """Stop listening once all that was announced has come. The command may well be starting a
+        server of its own on that port, and trying it until it answers."""
+        with self._lock, suppress(ValueError):  # the cell has ended
+            if self._awaited[endpoint] == 1:
+                self._stop_listening(endpoint)
+            elif endpoint in self._awaited:
+                self._awaited[endpoint] -= 1
 
     def _accept_all(self, listener: socket.socket, task: Callable[[socket.socket], None]) -> None:
         def carry(connection: socket.socket) -> None:
@@ -270,13 +298,21 @@ class Gateway:
 
     def _relay_outward(self, pid: int, inner: socket.socket) -> None:
         number, port, *_ = inner.getsockname()
-        self._relay_to((addresses.parse(number), port), pid, inner)
+        self._free_asked_port(endpoint := (addresses.parse(number), port))
+        self._relay_to(endpoint, pid, inner)
 
     def _relay_to(self, endpoint: Endpoint, pid: int, inner: socket.socket) -> None:
         address, port = endpoint
-        if host := self._host_of(address):
-            record = partial(self._recording, self._callers.take(endpoint, inner))
-            self._outbound.carry(inner, host, port, lambda block: self._report(block, pid), record)
+        if not (host := self._host_of(address)):
+            return
+        record = partial(self._recording, self._callers.take(endpoint, inner))
+        report = partial(self._report, pid=pid)
+        with self.asker.admission(inner, host, port, pid) as refused:
+            if refused is None:
+                self._outbound.carry(inner, host, port, report, record)
+            else:
+                report(blocked(self.asker.rules(), refused, port))
+                relay.reset_on_close(inner)
 
     def _relay_inward(self, outer: socket.socket) -> None:
         port = outer.getsockname()[1]
@@ -293,13 +329,16 @@ class Gateway:
     def _relayed_ports(self) -> set[int]:
         return {port for _address, port in self._listeners.copy()}
 
+    def _has_own_server(self, port: int) -> bool:
+        with self._lock, suppress(RuntimeError):  # the cell has ended
+            listening = self._in_cell.submit(interface.own_listening_ports).result()
+            return port in listening - self._relayed_ports()
+        return False
+
     def _can_reach(self, host: str | Address, port: int) -> bool:
         """Whether a connection would be relayed, or would find a server of the cell's own."""
-        if not isinstance(host, str) and addresses.is_cell_local(host):
-            listening = self._in_cell.submit(interface.own_listening_ports).result()
-            if port in listening - self._relayed_ports():
-                return True
-        return self._outbound.permits(host, port)
+        is_local = not isinstance(host, str) and addresses.is_cell_local(host)
+        return (is_local and self._has_own_server(port)) or self._outbound.permits(host, port)
 
     def _resolve(self, packet: bytes, asker: tuple[str, int], pid: int) -> None:
         with suppress(OSError, RuntimeError):  # the cell has ended
@@ -314,6 +353,8 @@ class Gateway:
             address = LOOPBACK[4]
         elif dns.is_infrastructure(name):
             code = dns.NO_SUCH_NAME
+        elif self.asker.defers_lookup(name):
+            address = self._stand_ins.address_for(name)
         else:
             code = self._outbound.look_up(name, lambda block: self._report(block, pid))
             address = self._stand_ins.address_for(name) if code == dns.NO_ERROR else None

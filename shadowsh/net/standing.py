@@ -15,6 +15,7 @@ from functools import partial
 from shadowsh.config.hosts import LOCALHOST, Address, Network
 from shadowsh.logs import log
 from shadowsh.net import interface, redirect
+from shadowsh.net.asking import Person
 from shadowsh.net.gateway import LOOPBACK, Endpoint, Gateway, Reporter, listen_on
 from shadowsh.net.outbound import Outbound
 from shadowsh.policy import addresses
@@ -32,8 +33,13 @@ _NO_REDIRECT = Block(
 class StandingGateway(Gateway):
     """A gateway that follows the rules, since it cannot follow the calls."""
 
-    def __init__(self, network: int, outbound: Outbound, reporter: Reporter) -> None:
-        super().__init__(network, outbound, reporter)
+    # Listening on each of them ahead of time would keep the cell's own servers off those ports.
+    asking_limit = "--ask cannot ask about ports of the host's localhost here; see: shadow doctor"
+
+    def __init__(
+        self, network: int, outbound: Outbound, reporter: Reporter, person: Person
+    ) -> None:
+        super().__init__(network, outbound, reporter, person)
         self._following = threading.Lock()
         self._local: dict[Endpoint, socket.socket] = {}
         self._catchers: dict[int, socket.socket | None] = {}  # by IP version; None if it failed
@@ -56,7 +62,7 @@ class StandingGateway(Gateway):
         """Listen for all that the rules now allow."""
         with self._following:
             if not self._has_ended.is_set():
-                rules = self._outbound.rules()
+                rules = self.asker.rules()
                 self._follow_local_ports(rules)
                 self._follow_outside_hosts(rules)
 
@@ -87,9 +93,10 @@ class StandingGateway(Gateway):
                     self._accept_on(self._local[endpoint], task)
 
     def _follow_outside_hosts(self, rules: Rules) -> None:
-        """Only allowed addresses get a route, so that a connection to any other fails at once."""
+        """Only addresses that are allowed or asked about get a route, so that a connection to any
+        other fails at once."""
         hosts = {rule.host for rule in rules.allowed} - {LOCALHOST}
-        if rules.any_outside:
+        if rules.any_outside or self.asker.is_on:
             hosts.update(interface.EVERY_ADDRESS)
         networks = {host for host in hosts if not isinstance(host, str)} - self._routed
         versions = {4 if isinstance(host, str) else host.version for host in hosts}

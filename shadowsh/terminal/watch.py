@@ -10,9 +10,10 @@ from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import LogEntry
 from shadowsh.terminal import actions, logview, style, summary
 from shadowsh.terminal.style import Style
+from shadowsh.terminal.watchquestions import CHOICES, QuestionPrompt
 from shadowsh.text.quoting import counted, printable, quote
 
-ANSWERS = (*actions.KEYS, actions.ALLOW_KEY)
+ANSWERS = (*actions.KEYS, actions.ALLOW_KEY, *CHOICES)
 
 _REACTION_SECONDS = 0.3  # an answer is to what was on the screen this long before it
 _RECENT_COMMANDS = 3
@@ -31,6 +32,7 @@ class Watch:
         self._snapshots: deque[tuple[float, int]] = deque(maxlen=4)  # since when each is shown
         self._offered: tuple[float, str | None] = 0.0, None  # since when, and which host
         self._report = ""
+        self.prompt = QuestionPrompt(control)
 
     def update(self, state: verbs.State) -> None:
         is_first = not self._snapshots
@@ -42,6 +44,7 @@ class Watch:
         if state.last_id != self._state.last_id:
             log = verbs.Log(count=_RECENT_COMMANDS, with_changes=False)
             self._entries = self._control.call(log).entries
+        self.prompt.update(state.questions)
         self._state = state
 
     def answer(self, key: str, typed_at: float) -> None:
@@ -51,6 +54,8 @@ class Watch:
         since, host = self._offered
         if key == "r":
             self._review()
+        elif key in CHOICES:
+            self._report = self.prompt.answer(key, noticed)
         elif key == actions.ALLOW_KEY and host and since < noticed:
             self._report = actions.allow(self._control, host)
         elif key != actions.ALLOW_KEY and seen:
@@ -85,9 +90,11 @@ class Watch:
         lines += summary.render_stopped(blocked, [], paint).splitlines()
         ending = self._report.splitlines()
         ending.append(f"{counted(len(changes), 'change')} staged" if changes else "nothing staged")
+        ending += self.prompt.lines(paint, has_keys=self._has_keys)
         if self._has_keys:
             ending.append(self._question(typed))
         height = style.size(1).lines if os.isatty(1) else _HEIGHT_OFF_A_TERMINAL
-        free = height - len(lines) - len(ending) - 3
+        wrapped = sum(len(line) // paint.width for line in ending) if paint.width else 0
+        free = height - len(lines) - len(ending) - wrapped - 3
         fitting = (n for n in range(free, 1, -1) if len(summary.lines_for(changes, n)) <= free)
         return "\n".join([*lines, "", summary.render(changes, paint, next(fitting, 1)), *ending])

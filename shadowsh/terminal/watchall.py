@@ -13,7 +13,7 @@ from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 
 from shadowsh.client.siblings import Glance, ProjectSessions
 from shadowsh.linux.waiting import wait_readable
-from shadowsh.terminal import logview, style
+from shadowsh.terminal import logview, style, watchquestions
 from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import quote
 
@@ -26,14 +26,14 @@ def _table(sessions: list[Glance], width: int | None) -> list[str]:
         return ["no sessions"]
     room = max(len("SESSION"), *(len(quote(each.name)) for each in sessions))
     lines = [f"{'SESSION':<{room}}  STATE    STAGED  LATEST"]
-    for name, is_running, staged, latest in sessions:
-        state, count = (
-            "running" if is_running else "stopped",
-            "?" if staged is None else f"{staged:,}",
-        )
+    for name, is_running, staged, latest, questions in sessions:
+        state = "asking " if questions else "running" if is_running else "stopped"
+        count = "?" if staged is None else f"{staged:,}"
         start = f"{quote(name):<{room}}  {state}  {count:>6}  "
         end = f"  (exit {latest['exit_code']})" if latest and latest["exit_code"] else ""
         title = logview.title(latest) if latest else ""
+        if questions:
+            title, end = f"? {watchquestions.described(questions[0])}", ""
         if width:
             title = style.shortened(title, max(4, width - len(start + end)))
         lines.append((start + title + end).rstrip())

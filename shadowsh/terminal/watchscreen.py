@@ -117,8 +117,11 @@ class _Screen:
 
 def _print_until_answer(watch: Watch, events: Subscription, *, has_keys: bool) -> str:
     """Print each new state, and return the first line that is an answer. It draws no screen."""
-    printed = ""
+    printed, offered = "", None
     while True:
+        if has_keys and watch.prompt.offered not in (None, offered):
+            termios.tcflush(0, termios.TCIFLUSH)  # keys typed ahead were not meant for this
+        offered = watch.prompt.offered
         if (text := watch.text()) != printed:
             print(f"\n{(printed := text)}", flush=True)
         ready = wait_readable(events.fileno(), *([0] if has_keys else []))

@@ -48,7 +48,13 @@ def get_state(conversation: Conversation, request: verbs.GetState) -> verbs.Stat
         last_id=staging.history.last_id(),
         pid=os.getpid(),
         blocked=describe.describe_blocks(conversation.commands.blocks.recent()),
+        questions=conversation.services.cells.asking.questions.listed(),
     )
+
+
+@handler
+def list_questions(conversation: Conversation, request: verbs.ListQuestions) -> verbs.Questions:
+    return verbs.Questions(conversation.services.cells.asking.questions.listed())
 
 
 @handler
