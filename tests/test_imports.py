@@ -15,6 +15,7 @@ DOWNWARD = [
 ]
 HEAVY = {"asyncio", "pathspec", "prompt_toolkit", "pyroute2", "pyseccomp", "rapidfuzz"}
 HEAVY |= {"cryptography", "h11", "mcp", "pexpect", "ptyprocess", "pygments", "watchdog"}
+HEAVY |= {"tomlkit"}
 
 
 def module_name(path):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
 from shadowsh.api.results import (
     Applied,
@@ -15,16 +15,16 @@ from shadowsh.api.results import (
     Path,
     RunOptions,
 )
-from shadowsh.client import states
+from shadowsh.client import answering, states
 from shadowsh.client.control import Control, ask
 from shadowsh.client.entries import entry_patch
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
 from shadowsh.client.listing import session_status
 from shadowsh.client.locate import locate, path_in_project
-from shadowsh.client.running import try_connect
-from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError, not_live
+from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.places import expand_home
 from shadowsh.protocol import verbs
+from shadowsh.protocol.questions import Choice, WaitingRequest
 from shadowsh.protocol.shapes import CheckpointInfo, Push
 from shadowsh.terminal import outcome
 from shadowsh.terminal.summary import commits_of
@@ -95,14 +95,15 @@ class Session:
         return [path_in_project(self.location, os.fspath(path), self.project) for path in named]
 
     def status(self) -> dict[str, Any]:
-        """The backend, the changes, the commits, the staged pushes, and the work outside."""
-        listing, outside = session_status(self.location)
+        """The backend, the changes, the commits, the pushes, the work outside, and what waits."""
+        listing, outside, questions = session_status(self.location)
         return {
             "backend": listing.backend,
             "changes": listing.changes,
             "commits": commits_of(listing.changes),
             "pushes": listing.pushes,
             "outside": outside,
+            "requests": [each.as_request() for each in questions],
         }
 
     def changes(self) -> list[Change]:
@@ -237,19 +238,21 @@ class Session:
 
     def allow(self, *hosts: str) -> list[str]:
         """Let the live session reach them. Returns all that it has been allowed this way."""
-        from shadowsh.config.hosts import host_of, parse_rules
+        return answering.allow_hosts(self.location, hosts).hosts
 
-        try:
-            for host in hosts:
-                parse_rules(host)
-        except ValueError as error:
-            raise ShadowError(str(error), "shadow allow --help", EXIT_USAGE) from None
-        if connection := try_connect(self.location.directory):
-            connection.close()
-            return ask(self.location, verbs.Allow([*map(host_of, hosts)])).hosts
-        if hosts:
-            raise not_live()
-        return []
+    def requests(self) -> list[WaitingRequest]:
+        """The connections and HTTP requests that wait for an answer, oldest first."""
+        return [each.as_request() for each in answering.open_questions(self.location)]
+
+    def answer(self, id: int, choice: Choice) -> None:
+        """Answer one of `requests` with "once", "session", "always" or "no"."""
+        if choice not in (choices := get_args(Choice)):
+            raise ShadowError(f"{choice!r} is no answer", f"use {', '.join(choices)}", EXIT_USAGE)
+        answering.send_answer(self.location, verbs.Answer(choice, id))
+
+    def deny(self, *hosts: str) -> list[WaitingRequest]:
+        """Refuse all that waits for them, and return it."""
+        return [each.as_request() for each in answering.answer_hosts(self.location, hosts, "no")]
 
     def roots(self, *, remove: Paths = None) -> list[str]:
         """The directories that `also` has added, after those in `remove` are taken off."""

@@ -186,12 +186,17 @@ def build_parser() -> Parser:
 
     add = verb("watch", "follow a session live, and apply or discard from there").add_argument
     add("--all", action="store_true", help="a table of all the project's sessions")
+    add("--ask", action="store_true", help="meanwhile, a blocked connection waits for your answer")
 
     verb("export", "copy the staged files and the work outside to a new directory").add_argument(
         "directory", metavar="DIR"
     )
 
     add = verb("allow", "let the live session reach a host").add_argument
+    add("--once", action="store_true", help="only let through what waits for it now")
+    add("hosts", nargs="+", metavar="HOST", help="as for --allow-host")
+
+    add = verb("deny", "refuse the connections and requests that wait for a host").add_argument
     add("hosts", nargs="+", metavar="HOST", help="as for --allow-host")
 
     add = verb("roots", "list the directories that --also has added", json=True).add_argument

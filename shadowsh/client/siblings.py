@@ -9,6 +9,7 @@ from shadowsh.client.connection import SessionEndedError
 from shadowsh.client.control import Control
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
+from shadowsh.protocol.questions import Question
 from shadowsh.protocol.shapes import LogEntry
 from shadowsh.store.location import Location
 from shadowsh.store.projects import StoredProject
@@ -21,6 +22,7 @@ class Glance(NamedTuple):
     is_running: bool
     staged: int | None  # None if the session has not said
     latest: LogEntry | None = None  # as it was when the session last answered
+    questions: tuple[Question, ...] = ()
 
 
 class ProjectSessions:
@@ -43,7 +45,7 @@ class ProjectSessions:
                 if self._reads_logs and state.last_id != (latest["id"] if latest else 0):
                     entries = control.call(verbs.Log(1, with_changes=False)).entries
                     latest = entries[-1] if entries else None
-            self._answers[name] = Glance(name, True, state.staged, latest)
+            self._answers[name] = Glance(name, True, state.staged, latest, (*state.questions,))
         except SessionEndedError:  # it was killed, and left its socket behind
             self._answers[name] = Glance(name, False, None, latest)
         except (ShadowError, OSError):  # whoever opens that session is told why

@@ -159,6 +159,10 @@ class Options:
     check: str | None = _row(
         None, "a shell command that must pass on what an apply would land", check=checks.command
     )
+    ask_timeout: float | str = _row(
+        60, "how long a question waits for your answer, as in 30 or 5m", check=seconds_of,
+        tightens=_is_at_most(seconds_of, 0),
+    )  # fmt: skip
     idle_minutes: float = _row(
         30, "how long an unused session keeps running", check=checks.between(1e-9, 1e6)
     )

@@ -20,6 +20,7 @@ from shadowsh.linux import frames, mounts, processes, terminals
 from shadowsh.linux.handles import WAIT_BY_DESCRIPTOR, open_process, signal_process
 from shadowsh.linux.proctables import ProcTables
 from shadowsh.linux.tree import Tree, closing
+from shadowsh.net.asking import Person
 from shadowsh.net.gateway import Gateway
 from shadowsh.net.interface import listening_ports
 from shadowsh.net.outbound import Outbound
@@ -46,7 +47,12 @@ class Cell:
     """A set of namespaces with its first process. Someone must answer `notifications`."""
 
     def __init__(
-        self, spec: CellSpec, outbound: Outbound, blocks: BlockLog, all_processes: ProcTables
+        self,
+        spec: CellSpec,
+        outbound: Outbound,
+        blocks: BlockLog,
+        all_processes: ProcTables,
+        person_for: Callable[["Cell"], Person],
     ) -> None:
         self.outbound, self._blocks = outbound, blocks
         self._lock = threading.Lock()
@@ -75,7 +81,7 @@ class Cell:
             stack.callback(all_processes.remove, self._proc)
             self.notifications = listener
             kind = Gateway if has_listener else StandingGateway
-            self.gateway = kind(network, outbound, self)
+            self.gateway = kind(network, outbound, self, person_for(self))
             stack.enter_context(self.gateway)
             self._expect(Kind.STARTED)
             self._resources = stack.pop_all()

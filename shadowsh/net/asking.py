@@ -207,6 +207,6 @@ class Asker:
         with self._lock, suppress(OSError, RuntimeError):  # it was reset, or the cell has ended
             if self._held[0] < since:
                 now = time.monotonic()
-                self._held = now, self._in_cell.submit(sockettable.held_sockets).result()
+                self._held = now, sockettable.held_sockets(self._in_cell)
             return self._held[1].get(inner.getpeername()[1])
         return None

@@ -21,6 +21,7 @@ from typing import Any, Protocol
 
 from shadowsh.config.hosts import Address
 from shadowsh.linux import namespaces, processes, seccomp
+from shadowsh.linux.listeners import listeners
 from shadowsh.net import dns, interface, reach, relay
 from shadowsh.net.asking import Asker, Person
 from shadowsh.net.callers import Callers
@@ -132,8 +133,8 @@ class Gateway:
         os.close(self._closed)
         os.close(self._wake)
         self._waiting.close()
-        listeners = [listener for listener, _used in self._listeners.values()]
-        for each in (self._resolver, *listeners, *self._published.values()):
+        outward = [listener for listener, _used in self._listeners.values()]
+        for each in (self._resolver, *outward, *self._published.values()):
             each.close()
         if self._connections:  # what the command sent last may still be on its way out
             closer = threading.Timer(_LISTENER_SECONDS, self._interrupt_connections)
@@ -331,7 +332,7 @@ class Gateway:
 
     def _has_own_server(self, port: int) -> bool:
         with self._lock, suppress(RuntimeError):  # the cell has ended
-            listening = self._in_cell.submit(interface.own_listening_ports).result()
+            listening = {each.port for each in self._in_cell.submit(listeners).result()}
             return port in listening - self._relayed_ports()
         return False
 

@@ -1,11 +1,11 @@
-"""What /proc tells of the TCP sockets in the calling thread's network namespace."""
+"""Which TCP sockets are listening or held, and by whom."""
 
 import os
-import struct
-from collections.abc import Iterator
+from concurrent.futures import Executor
 from contextlib import suppress
 
 from shadowsh.linux import processes
+from shadowsh.linux.listeners import listeners
 from shadowsh.linux.tree import ROOT, Tree
 from shadowsh.policy import addresses
 
@@ -13,29 +13,23 @@ _LISTENING = b"0A"
 _LOCAL, _STATE, _INODE = 1, 3, 9
 
 
-def _rows() -> Iterator[list[bytes]]:
-    for version in ("", "6"):
-        with suppress(FileNotFoundError), open(f"/proc/thread-self/net/tcp{version}", "rb") as file:
-            yield from (line.split() for line in file.readlines()[1:])
-
-
 def has_loopback_listener(port: int) -> bool:
-    """Whether a server on that port can be reached at a loopback address."""
-    for row in _rows():
-        address, _, its_port = row[_LOCAL].partition(b":")
-        if row[_STATE] == _LISTENING and int(its_port, 16) == port:
-            words = (int(address[at : at + 8], 16) for at in range(0, len(address), 8))
-            bound = addresses.parse(b"".join(struct.pack("I", word) for word in words))
-            if bound.is_loopback or bound.is_unspecified:
-                return True
-    return False
+    """Whether a server in the calling thread's network can be reached on that port of localhost."""
+    bound = (addresses.parse(each.address) for each in listeners() if each.port == port)
+    return any(address.is_loopback or address.is_unspecified for address in bound)
 
 
-def held_sockets() -> dict[int, int]:
-    """The inode of each connected socket that a process still holds, by its own port."""
+def held_sockets(in_cell: Executor) -> dict[int, int]:
+    """The inode of each connected socket in a cell that a process still holds, by its own port."""
+    rows: list[list[bytes]] = []
+    for table in ("tcp", "tcp6"):
+        # It is only opened there, since a read takes milliseconds, and others need that thread.
+        opening = in_cell.submit(os.open, f"/proc/thread-self/net/{table}", os.O_RDONLY)
+        with suppress(FileNotFoundError), open(opening.result(), "rb") as file:  # no IPv6
+            rows += (line.split() for line in file.readlines()[1:])
     return {
         int(row[_LOCAL].partition(b":")[2], 16): int(row[_INODE])
-        for row in _rows()
+        for row in rows
         if row[_STATE] != _LISTENING and int(row[_INODE])
     }
 

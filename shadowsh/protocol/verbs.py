@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
+from shadowsh.protocol.questions import Choice, Question
 from shadowsh.protocol.shapes import (
     Blocked,
     Change,
@@ -55,6 +56,7 @@ class State(Struct):
     last_id: int = 0  # of the log
     pid: int | None = None
     blocked: list[Blocked] = []  # lately
+    questions: list[Question] = []
 
 
 class GetState(Request[State]):
@@ -392,9 +394,26 @@ class CollectGarbage(Request[Done]):
 
 class Allowed(Struct):
     hosts: list[str] = []  # all that have been allowed this way
+    answered: list[Question] = []
 
 
 class Allow(Request[Allowed]):
+    hosts: list[str] = []
+
+
+class Questions(Struct):
+    questions: list[Question] = []
+
+
+class ListQuestions(Request[Questions]):
+    """Not for the jail, since they tell of other cells, and of the host's servers."""
+
+
+class Answer(Request[Questions]):
+    """Answer one question, or all for some hosts. The reply has those that it has answered."""
+
+    choice: Choice
+    id: int = 0
     hosts: list[str] = []
 
 

@@ -6,9 +6,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from shadowsh.config.schema import Config
+from shadowsh.config.schema import Config, Table
 from shadowsh.errors import ShadowError
 from shadowsh.git.transports import with_staged_pushes
 from shadowsh.jail import layers
@@ -29,6 +29,7 @@ from shadowsh.policy.ownprogram import ShadowOnPath
 from shadowsh.store.location import Location
 from shadowsh.store.roots import LINKED_SUFFIX
 from shadowsh.supervisor.addedmounts import AddedMounts
+from shadowsh.supervisor.asking import Asking
 from shadowsh.supervisor.cellaccess import AccessFinder, CellAccess
 from shadowsh.supervisor.commands.pointerhints import PointerHints
 from shadowsh.supervisor.credentials.session import SessionCredentials
@@ -87,6 +88,7 @@ class Cells:
         self.credentials = SessionCredentials(live, workspace, self._registries)
         self.ports = ConfiguredPorts()
         self.inside = InsideListener()
+        self.asking = Asking(location, live, workspace)
         self.with_shadow = ShadowOnPath("")
         self._is_closed = False
         self.pointer_hints = PointerHints()
@@ -168,6 +170,7 @@ class Cells:
         outbound: Outbound,
         *,
         is_agents: bool,
+        options: Table,
     ) -> Cell:
         root.mount_points.make_mount_points()
         self._added.prepare(root, is_agents=is_agents)
@@ -188,7 +191,8 @@ class Cells:
                 is_nested=access.is_nested,
             )
             blocks, staging = self._workspace.commands.blocks, self._workspace.staging
-            cell = Cell(spec, outbound, blocks, staging.jailed_processes)
+            person_for = partial(self.asking.person_for, options)
+            cell = Cell(spec, outbound, blocks, staging.jailed_processes, person_for)
             stack.callback(cell.close)
             self._dispatchers[cell] = Dispatcher(cell, self._workspace, self._disk)
             stack.callback(lambda: self._dispatchers.pop(cell).close())
@@ -258,7 +262,9 @@ class Cells:
             if self._sealed is None:
                 outbound = self.credentials.outbound({}, self._first_environment)
                 config, access = self._live.config, self._sealed_access
-                self._sealed = self._build(root, config, access, outbound, is_agents=False)
+                self._sealed = self._build(
+                    root, config, access, outbound, is_agents=False, options={}
+                )
             self._follow_toolchains()
             return self._sealed
 
@@ -281,7 +287,12 @@ class Cells:
             self._check_open()
             self._follow_toolchains()
             cell = self._build(
-                root, run.config, self._access.find(run), outbound, is_agents=is_agents
+                root,
+                run.config,
+                self._access.find(run),
+                outbound,
+                is_agents=is_agents,
+                options=run.options,
             )
             self._others.add(cell)
         try:
@@ -317,6 +328,8 @@ class Cells:
             )
         outbound = self.credentials.outbound(run.options, as_mapping(environment))
         with self.own(self.root(), run, outbound) as cell:
+            if run.options.get("ask") and (limit := cell.gateway.asking_limit):
+                notify(limit)
             for port in run.options.get("publish", ()):
                 publish(cell, port, lookup(environment, b"SHADOWSH_ATTEMPT"))
             if unseen := RunExposure(self._workspace, run).covered_changes(cell):

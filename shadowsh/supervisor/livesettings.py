@@ -46,6 +46,7 @@ class RunSettings:
         self.needs_own_cell = (
             any(value and OPTIONS[key].widens for key, value in options.items())
             or self.config.allow_network != settings.config.allow_network
+            or self.config.ask != settings.config.ask
             or self.config.nested != settings.config.nested
             or most_processes(self.config) > most_processes(settings.config)
         )

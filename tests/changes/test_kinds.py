@@ -128,6 +128,7 @@ def test_status_has_the_documented_form(box):
         "commits": [],
         "pushes": [],
         "outside": [],
+        "requests": [],
         "changes": [
             {"path": "binary", "kind": "deleted", "type": "file", "flags": ["binary"]},
             {"path": "build", "kind": "added", "type": "directory", "flags": ["ignored"]},

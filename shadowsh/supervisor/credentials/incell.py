@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from shadowsh.config.credentials import CredentialSetting, host_rule
 from shadowsh.config.hosts import LOCALHOST, Address, spelled
 from shadowsh.errors import ShadowError
+from shadowsh.net.asking import Asker
 from shadowsh.net.outbound import AllowedConnection
 from shadowsh.policy.credentials import Credential
 from shadowsh.policy.network import Rules
@@ -28,8 +29,8 @@ def _terms(credentials: Iterable[Credential]) -> set[object]:
 class _Caller:
     """Answers the proxy about one connection."""
 
-    def __init__(self, allowed: AllowedConnection) -> None:
-        self._allowed = allowed
+    def __init__(self, allowed: AllowedConnection, asker: Asker) -> None:
+        self._allowed, self._asker = allowed, asker
         self._target = spelled(_host_name(allowed.host), allowed.port)
 
     def dial(self) -> socket.socket:
@@ -38,7 +39,8 @@ class _Caller:
         raise ShadowError(f"cannot connect to {self._target}")
 
     def ask(self, question: Question) -> bool:
-        return False
+        inner, host, port, *_ = self._allowed
+        return self._asker.admits_request(inner, host, port, question.method, question.path)
 
     def used(self, use: Use) -> None:
         self._allowed.record.note_use(use.variable, use.method, use.path, use.status)
@@ -67,6 +69,7 @@ class CellCredentials:
         self._proxy, self._other_rules, self._settings = proxy, rules, settings
         self.held: tuple[Credential, ...] = ()  # as the latest command found them
         self.trust = Trust()
+        self.asker: Asker | None = None  # the cell's, which is given before any credential is
         self._open: dict[Connection, tuple[AllowedConnection, set[object]]] = {}
 
     def _in_force(self) -> Iterator[Credential]:
@@ -99,7 +102,8 @@ class CellCredentials:
             for each in credentials
         )
         target = Target(_host_name(allowed.host), allowed.port, secrets, self.trust)
-        connection = self._proxy.connection(allowed.inner, target, _Caller(allowed))
+        assert self.asker
+        connection = self._proxy.connection(allowed.inner, target, _Caller(allowed, self.asker))
         self._open[connection] = allowed, _terms(credentials)
         try:
             connection.carry()

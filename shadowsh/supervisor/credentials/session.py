@@ -123,6 +123,7 @@ class SessionCredentials:
         Where this command lacks a value, the cell's running jobs keep the one that they had.
         """
         in_cell = _credentials_of(cell)
+        in_cell.asker = cell.gateway.asker
         lacking = {each.variable for each in provision.missing}
         kept = tuple(each for each in in_cell.held if each.name in lacking)
         if provision.credentials:
