@@ -6,12 +6,13 @@ import socket
 import stat
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
 
 import msgspec
 
+from shadowsh.config.hosts import Rule
 from shadowsh.errors import ShadowError
 from shadowsh.jail.layers import ATTRIBUTES
 from shadowsh.jail.mounts import Access, CellSpec
@@ -22,7 +23,7 @@ from shadowsh.linux.proctables import ProcTables
 from shadowsh.linux.tree import Tree, closing
 from shadowsh.net.asking import Person
 from shadowsh.net.gateway import Gateway
-from shadowsh.net.interface import listening_ports
+from shadowsh.net.localhost import SharedLocalhost
 from shadowsh.net.outbound import Outbound
 from shadowsh.net.standing import StandingGateway
 from shadowsh.protocol.blocklog import BlockLog
@@ -161,8 +162,36 @@ class Cell:
             _in_throwaway_thread(mounts.unmount_in, self._mounts, directory, name)
 
     def listening_ports(self) -> set[int]:
-        tables = (self._proc.read(b"1/net/" + name, 1 << 24) for name in (b"tcp", b"tcp6"))
-        return listening_ports(b"".join(filter(None, tables)))
+        """The ports on which its own processes listen, on any address."""
+        return {listener.port for listener in self.gateway.servers.listening()}
+
+    def share_localhost(
+        self, others: Callable[[], list["Cell"]], reserved: Iterable[Rule] = ()
+    ) -> None:
+        """Let it reach the servers of other cells, except on the ports that `reserved` names."""
+        shared = SharedLocalhost(
+            self.gateway.servers,
+            lambda: [cell.gateway.servers for cell in others()],
+            self.outbound.rules,
+            reserved,
+        )
+        with self._lock:
+            self._resources.callback(shared.close)
+        self.gateway.shared = shared
+        if isinstance(self.gateway, StandingGateway):
+            shared.keep_following()
+
+    def follow_servers(self) -> None:
+        """Take note of new servers at once, if this cell's connections are not announced."""
+        if self.gateway.shared and isinstance(self.gateway, StandingGateway):
+            self.gateway.shared.follow()
+
+    def list_processes(self) -> list[processes.Process]:
+        """Its processes, without init and the keepers."""
+        with self._lock, Tree("/proc") as proc:
+            return (
+                [] if self._is_closed else processes.grandchildren_and_below(proc, self._host_pid)
+            )
 
     def _families(self) -> dict[int, list[int]]:
         """Each keeper, with itself and all that is under it. The caller holds the lock."""
@@ -184,6 +213,7 @@ class Cell:
         """A channel to a new process in the cell, which will run one command. It joins the
         control group whose `entrance` is given."""
         self.gateway.follow_rules()
+        self.follow_servers()
         ours, theirs = socket.socketpair()
         extra = [] if entrance is None else [entrance]
         with theirs, self._lock:

@@ -7,6 +7,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from shadowsh.linux.handles import signal_process
 from shadowsh.linux.libc import by_architecture, call, prctl, syscall
@@ -14,6 +15,15 @@ from shadowsh.linux.tree import ROOT, Tree, closing
 
 _PR_SET_CHILD_SUBREAPER = 36
 _KCMP_FILE = 0
+_LONGEST_ARGUMENTS = 1 << 14
+
+
+class Process(NamedTuple):
+    outer_pid: int
+    pid: int  # as its own PID namespace numbers it
+    parent: int | None  # likewise; None if that is not listed
+    words: list[bytes]  # which it may have rewritten
+    sockets: set[int]  # by inode
 
 
 def adopt_orphans() -> None:
@@ -121,3 +131,33 @@ def open_files(proc: Tree, pid: int) -> Iterator[bytes]:
     with suppress(OSError):  # it has exited, or forbids a look
         yield proc.link_target(b"%d/cwd" % pid)
     yield from (path for _, path in descriptors(proc, pid))
+
+
+def _words(proc: Tree, pid: int) -> list[bytes]:
+    """A process's arguments; none if it has exited. A word that the limit cuts is left out."""
+    text = proc.read(b"%d/cmdline" % pid, _LONGEST_ARGUMENTS) or b""
+    if len(text) == _LONGEST_ARGUMENTS:
+        return [*text.split(b"\0")[:-1], b"..."]
+    return text.rstrip(b"\0").split(b"\0") if text else []
+
+
+def _pids(proc: Tree, pid: int) -> list[int]:
+    """A process's number in each PID namespace, from that of `proc` inwards."""
+    text = proc.read(b"%d/status" % pid, 1 << 20) or b""
+    return [*map(int, text.partition(b"\nNSpid:")[2].partition(b"\n")[0].split())]
+
+
+def grandchildren_and_below(proc: Tree, init: int) -> list[Process]:
+    """The live processes below the children of a PID namespace's first process."""
+    depth = len(_pids(proc, init))
+    found: dict[int, Process] = {}
+    for family in families(proc, init).values() if depth else ():
+        for pid in family[1:]:
+            pids, words = _pids(proc, pid), _words(proc, pid)
+            if len(pids) >= depth and words:
+                parent = found.get(field(proc, pid, b"status", b"PPid"))
+                paths = (path for _, path in descriptors(proc, pid))
+                sockets = {int(path[8:-1]) for path in paths if path.startswith(b"socket:[")}
+                parent_pid = parent.pid if parent else None
+                found[pid] = Process(pid, pids[depth - 1], parent_pid, words, sockets)
+    return list(found.values())

@@ -6,8 +6,10 @@ import os
 import socket
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 
 from shadowsh.config.hosts import Network
+from shadowsh.linux.listeners import listeners
 from shadowsh.policy.addresses import CELL_ADDRESS, STAND_INS
 
 EVERY_ADDRESS = (ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0"))
@@ -55,16 +57,14 @@ def has_ipv6() -> bool:
     return os.path.exists("/proc/net/if_inet6")
 
 
+def has_ipv6_loopback() -> bool:
+    """Whether the network namespace of the calling thread has the address ::1."""
+    with suppress(OSError), socket.socket(socket.AF_INET6) as probe:  # IPv6 is absent, or off
+        probe.bind(("::1", 0))
+        return True
+    return False
+
+
 def own_listening_ports() -> set[int]:
     """The listening ports in the network namespace of the calling thread."""
-    ports: set[int] = set()
-    for table in filter(os.path.exists, (f"/proc/thread-self/net/tcp{v}" for v in ("", "6"))):
-        with open(table, "rb") as file:
-            ports |= listening_ports(file.read())
-    return ports
-
-
-def listening_ports(table: bytes) -> set[int]:
-    """The listening ports in the text of /proc/net/tcp or tcp6."""
-    rows = (line.split() for line in table.splitlines())
-    return {int(row[1].rpartition(b":")[2], 16) for row in rows if row[3:4] == [b"0A"]}
+    return {listener.port for listener in listeners()}

@@ -95,7 +95,7 @@ def test_a_configured_socket_follows_its_server_and_the_file(box):
     with unix_server(box.home / "db/s"), box.job("echo; read"):
         run(box, "--", *ask("../db/s"))
         box.configure("")
-        assert "its own localhost" in run(box, "--", *ask("../db/s"), code=1).stderr
+        assert "runs apart" in run(box, "--", *ask("../db/s"), code=1).stderr
 
 
 def test_a_project_needs_trust_for_each_and_python_has_each(box):
