@@ -29,9 +29,10 @@ def _names_this_machine(rule: Rule) -> bool:
     return f".{rule.host}".endswith(f".{LOCALHOST}") or rule.host == socket.gethostname().lower()
 
 
-def ports_of_the_host(rules: Iterable[Rule]) -> set[int]:
-    """The ports of the host's loopback that the rules name."""
-    return {rule.port for rule in rules if rule.port and _names_this_machine(rule)}
+def ports_of_the_host(rules: Rules, more: Iterable[Rule] = ()) -> set[int]:
+    """The ports of the host's loopback that the rules name as allowed, even if also as denied."""
+    named = (*rules.allowed, *rules.for_credentials, *more)
+    return {rule.port for rule in named if rule.port and _names_this_machine(rule)}
 
 
 class SharedLocalhost:
@@ -49,7 +50,7 @@ class SharedLocalhost:
         reserved: Iterable[Rule] = (),
     ) -> None:
         self._own, self.others, self._rules = own, others, rules
-        self._hosts_ports = ports_of_the_host((*reserved, *rules().allowed))
+        self._hosts_ports = ports_of_the_host(rules(), reserved)
         self._lock = threading.Lock()
         self._redirected: set[int] = set()
         self._acceptors: list[Acceptor] = []
@@ -69,7 +70,7 @@ class SharedLocalhost:
 
     def hosts_ports(self) -> set[int]:
         """The ports that mean the host's services to this cell."""
-        self._hosts_ports.update(ports_of_the_host(self._rules().allowed))
+        self._hosts_ports.update(ports_of_the_host(self._rules()))
         return self._hosts_ports
 
     def _shared_ports(self) -> set[int]:

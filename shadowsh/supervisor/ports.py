@@ -14,7 +14,6 @@ from shadowsh.jail.cell import Cell
 from shadowsh.net.acceptor import MOST_CONNECTIONS, Acceptor
 from shadowsh.net.localhost import ports_of_the_host
 from shadowsh.net.servers import carry_to_first
-from shadowsh.policy.network import Rules
 
 HOST_ADDRESS = "127.0.0.1"
 
@@ -40,13 +39,10 @@ class _LivePort(NamedTuple):
 
 
 class LivePorts:
-    """Those of `shadow publish`. They belong to no cell: each connection looks for its server.
+    """Those of `shadow publish`. They belong to no cell: each connection looks for its server."""
 
-    `rules` are those of ordinary commands.
-    """
-
-    def __init__(self, cells: CommandCells, rules: Callable[[], Rules]) -> None:
-        self._cells, self._rules = cells, rules
+    def __init__(self, cells: CommandCells) -> None:
+        self._cells = cells
         self._lock = threading.Lock()
         self._open: dict[int, _LivePort] = {}  # by the host's port
 
@@ -56,8 +52,9 @@ class LivePorts:
 
     def cells_behind(self, host_port: int) -> list[Cell]:
         """If ordinary commands may connect to the host's port, it leads to no widened run."""
-        is_allowed = host_port in ports_of_the_host(self._rules().allowed)
-        return self._cells(with_widened=not is_allowed)
+        shared = self._cells(with_widened=False)
+        is_allowed = any(host_port in ports_of_the_host(cell.outbound.rules()) for cell in shared)
+        return shared if is_allowed else self._cells(with_widened=True)
 
     def add(self, host_port: int, port: int) -> None:
         try:

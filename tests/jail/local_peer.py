@@ -49,6 +49,14 @@ def ask(port, host="127.0.0.1"):
         return "reset"
 
 
+def get(port):
+    """The start of the reply to an HTTP request; nothing if it fails."""
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(f"GET / HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n".encode())
+        return connection.recv(99)
+    return b""
+
+
 def wait_for(word, port):
     """Poll until that is the answer."""
     deadline = time.monotonic() + PATIENCE

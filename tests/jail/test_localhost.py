@@ -140,6 +140,17 @@ def test_a_command_cannot_pose_as_an_allowed_service_of_the_host(box, prefix):
             assert run_peer(box, both, *AGENT, env=url).stdout == "host posing\n"
 
 
+@pytest.mark.parametrize("kind", [AGENT, ()], ids=["agent", "widened"])
+def test_a_command_cannot_pose_as_the_port_of_a_credential(box, kind):
+    box.env["ANTHROPIC_API_KEY"] = "made-up-key-41d2e0b7"
+    with unserved_port() as port, peer(box) as command:
+        command(f"serve('posing', {port})")
+        request = f"print(get({port}))"
+        assert "posing" in run_peer(box, request, *kind, *WIDENED).stdout
+        option = f"--credential=ANTHROPIC_API_KEY@localhost:{port}"
+        assert "posing" not in run_peer(box, request, *kind, option).stdout
+
+
 def test_a_port_stays_the_hosts_when_its_setting_goes(box):
     with closing(local_peer.serve("host", 0)) as service:
         port = service.getsockname()[1]
