@@ -60,3 +60,9 @@ def not_live() -> ShadowError:
     """The error for a request that needs a running session, when there is none."""
     hint = "run a command first; or use --allow-host, or allow_host in the config"
     return ShadowError("the session is not running", hint)
+
+
+def nothing_to_publish() -> ShadowError:
+    """As `not_live`, for a port."""
+    hint = "start the server first; or use --publish, or publish in the config"
+    return ShadowError("the session is not running", hint)

@@ -67,6 +67,8 @@ class AgentGrants:
         expanded = (Template(url).safe_substitute(environment) for url in setup.urls)
         self.hosts = {host: [rule] for host, rule in filter(None, map(rule_for, expanded))}
         self.hosts |= {host: parse_rules(host) for host in (*cloud_hosts, *profile.hosts)}
+        # The agent may send its keys there, so no command's server may answer in their place.
+        self.withheld_rules = [rule for _, rule in filter(None, map(rule_for, setup.ignored_urls))]
 
         own = [home.on_host(path) for path in profile.state]
         self.programs = Programs(setup.programs, project, environment, own)

@@ -86,6 +86,7 @@ class Setup:
 
     programs: list[Program] = field(default_factory=list)
     urls: list[str] = field(default_factory=list)
+    ignored_urls: list[str] = field(default_factory=list)  # they came with the repository
     variables: set[str] = field(default_factory=set)
     keys: set[str] = field(default_factory=set)  # the variables that are said to hold a key
     values: dict[str, str] = field(default_factory=dict)  # by variable, or by dotted key
@@ -112,6 +113,8 @@ class Setup:
             self.variables |= found.variables | found.keys
             self.keys |= found.keys
             self.values |= plain_values(document)
+        else:
+            self.ignored_urls += found.urls
 
     def _walk(self, node: Any, key: str, kind: str) -> None:
         """Collect from the node under `key`. `kind` is set inside a section that lists programs."""

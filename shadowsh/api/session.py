@@ -15,7 +15,7 @@ from shadowsh.api.results import (
     Path,
     RunOptions,
 )
-from shadowsh.client import answering, states
+from shadowsh.client import answering, ports, states
 from shadowsh.client.control import Control, ask
 from shadowsh.client.entries import entry_patch
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
@@ -25,7 +25,7 @@ from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.places import expand_home
 from shadowsh.protocol import verbs
 from shadowsh.protocol.questions import Choice, WaitingRequest
-from shadowsh.protocol.shapes import CheckpointInfo, Push
+from shadowsh.protocol.shapes import CheckpointInfo, ProcessInfo, Published, Push
 from shadowsh.terminal import outcome
 from shadowsh.terminal.summary import commits_of
 
@@ -253,6 +253,21 @@ class Session:
     def deny(self, *hosts: str) -> list[WaitingRequest]:
         """Refuse all that waits for them, and return it."""
         return [each.as_request() for each in answering.answer_hosts(self.location, hosts, "no")]
+
+    def publish(self, port: int, host_port: int | None = None) -> Published:
+        """Let the host reach a port of the live session on 127.0.0.1, until the session stops."""
+        return ports.publish(self.location, port, host_port)
+
+    def unpublish(self, port: int, host_port: int | None = None) -> list[Published]:
+        """Undo `publish`, and end the port's connections. Returns what was removed."""
+        return ports.unpublish(self.location, port, host_port)
+
+    def published(self) -> list[Published]:
+        return ports.published(self.location)
+
+    def ps(self) -> list[ProcessInfo]:
+        """The processes in the jail, with the ports that they listen on."""
+        return ports.processes(self.location).processes
 
     def roots(self, *, remove: Paths = None) -> list[str]:
         """The directories that `also` has added, after those in `remove` are taken off."""

@@ -140,10 +140,13 @@ class CommandLog:
         owners = [e for e in (*self._running.copy(), *self._agents) if e.owns(cell, keeper)]
         return owners[0].details.command if len(owners) == 1 else None
 
-    def redacted(self, line: bytes) -> bytes:
-        """A command line without its secrets. It needs no turn."""
+    def known_secrets(self) -> list[bytes]:
+        """The values that are redacted wherever a command line has them. It needs no turn."""
         masks = self._staging.masked_project.masks.copy().values()
-        return redact_line(line, [*self.secret_values, *(v for mask in masks for v in mask.values)])
+        return [*self.secret_values, *(value for mask in masks for value in mask.values)]
+
+    def redacted(self, line: bytes) -> bytes:
+        return redact_line(line, self.known_secrets())
 
     def _owned_by(self, entry: CommandRecord) -> Callable[[object, int], bool]:
         """Tells an entry's own cells and keepers. One with no cell has those that are nobody's."""

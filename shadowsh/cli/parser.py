@@ -199,6 +199,12 @@ def build_parser() -> Parser:
     add = verb("deny", "refuse the connections and requests that wait for a host").add_argument
     add("hosts", nargs="+", metavar="HOST", help="as for --allow-host")
 
+    add = verb("publish", "let your machine reach a port of the session", json=True).add_argument
+    add("port", nargs="?", metavar="[HOSTPORT:]PORT", help="without it, list the published ports")
+    add("--remove", metavar="PORT", help="stop publishing that port instead")
+
+    verb("ps", "list the session's processes, and the ports that they listen on", json=True)
+
     add = verb("roots", "list the directories that --also has added", json=True).add_argument
     add("--remove", metavar="DIR", action="append", default=[], help="stop staging it; repeatable")
 

@@ -13,9 +13,9 @@ import struct
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, Protocol
 
@@ -25,7 +25,9 @@ from shadowsh.linux.listeners import listeners
 from shadowsh.net import dns, interface, reach, relay
 from shadowsh.net.asking import Asker, Person
 from shadowsh.net.callers import Callers
+from shadowsh.net.localhost import SharedLocalhost
 from shadowsh.net.outbound import Outbound, blocked
+from shadowsh.net.servers import Servers, carry_to_first
 from shadowsh.policy import addresses
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.trafficlog import ConnectionRecord
@@ -113,6 +115,8 @@ class Gateway:
         self._in_cell.submit(namespaces.join_network, network).result()
         self.asker = Asker(person, outbound, self._network, self._in_cell, self._has_own_server)
         self._awaited: Counter[Endpoint] = Counter()  # connections that a question will hold
+        self.servers = Servers(self._in_cell, self._own_listeners)
+        self.shared: SharedLocalhost | None = None  # in an agent's or a widened run's cell
         self._resolver = self._in_cell.submit(socket.socket, type=socket.SOCK_DGRAM).result()
         self._resolver.bind((addresses.RESOLVER, 53))
         self._resolver.setblocking(False)
@@ -166,6 +170,22 @@ class Gateway:
                     if connection.getsockname() == (str(LOOPBACK[4]), port):
                         relay.interrupt(connection)
 
+    def published(self) -> list[tuple[str, int]]:
+        """Each address and port of the host that leads here."""
+        with suppress(OSError):  # the cell has ended
+            return [listener.getsockname() for listener in self._published.copy().values()]
+        return []
+
+    @contextmanager
+    def _own_listeners(self) -> Iterator[set[int]]:
+        """The inodes of our listeners. Meanwhile, none is added in the cell."""
+        with self._lock:
+            inodes = set()
+            for descriptor in self._accepting.copy():
+                with suppress(OSError):  # it has just been closed
+                    inodes.add(os.fstat(descriptor).st_ino)
+            yield inodes
+
     def _serve(self) -> None:
         while True:
             ready = dict(self._waiting.poll(_LISTENER_SECONDS if self._listeners else None, 64))
@@ -200,6 +220,8 @@ class Gateway:
             self._last_asker = call.pid
             return 0
         address, port = endpoint
+        if self.shared and address in LOOPBACK.values() and self.shared.prepare(port):
+            return 0
         rules, host = self.asker.rules(), self._host_of(address)
         is_local = addresses.is_cell_local(address)
         is_allowed = host is not None and rules.allows(host, port)
@@ -316,16 +338,7 @@ class Gateway:
                 relay.reset_on_close(inner)
 
     def _relay_inward(self, outer: socket.socket) -> None:
-        port = outer.getsockname()[1]
-        for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-            with (
-                suppress(OSError, RuntimeError),  # no server there, or the cell has ended
-                self._in_cell.submit(socket.socket, family).result() as inner,
-            ):
-                inner.connect((host, port))
-                relay.carry(inner, outer)
-                return
-        relay.reset_on_close(outer)
+        carry_to_first([self.servers], outer.getsockname()[1], outer)
 
     def _relayed_ports(self) -> set[int]:
         return {port for _address, port in self._listeners.copy()}
@@ -339,7 +352,9 @@ class Gateway:
     def _can_reach(self, host: str | Address, port: int) -> bool:
         """Whether a connection would be relayed, or would find a server of the cell's own."""
         is_local = not isinstance(host, str) and addresses.is_cell_local(host)
-        return (is_local and self._has_own_server(port)) or self._outbound.permits(host, port)
+        if is_local and (self._has_own_server(port) or (self.shared and self.shared.prepare(port))):
+            return True
+        return self._outbound.permits(host, port)
 
     def _resolve(self, packet: bytes, asker: tuple[str, int], pid: int) -> None:
         with suppress(OSError, RuntimeError):  # the cell has ended

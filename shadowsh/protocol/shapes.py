@@ -6,6 +6,7 @@ ChangeKind = Literal["added", "modified", "deleted", "renamed"]
 FileType = Literal["file", "symlink", "directory", "special"]
 EntryKind = Literal["command", "apply", "discard", "undo", "rollback", "restore", "fork"]
 OutsideKind = Literal["home", "agent", "tmp", "toolchain", "aside"]
+CellKind = Literal["shared", "retired", "run", "agent"]
 
 
 class GitEvent(TypedDict):
@@ -137,6 +138,26 @@ class CommandSummary(TypedDict):
     mixed: bool  # some of it may be the doing of commands that ran meanwhile
     staged: int  # in the whole session
     pushes: list[Push]  # that these commands staged
+
+
+class Published(TypedDict):
+    """A port of the host's loopback that leads into the jail."""
+
+    address: str
+    host_port: int
+    port: int
+    source: Literal["publish", "config", "run"]  # `shadow publish`, the setting, or `--publish`
+    listening: bool  # whether a server is there now
+
+
+class ProcessInfo(TypedDict):
+    pid: int  # as its cell sees it
+    parent: int | None
+    host_pid: int
+    cell: CellKind
+    command: str
+    ports: list[int]  # the TCP ports that it listens on
+    published: list[Published]
 
 
 class FileStatistics(TypedDict):

@@ -20,6 +20,8 @@ from shadowsh.protocol.shapes import (
     FileStatistics,
     LogEntry,
     Outside,
+    ProcessInfo,
+    Published,
     Push,
     Use,
 )
@@ -415,6 +417,37 @@ class Answer(Request[Questions]):
     choice: Choice
     id: int = 0
     hosts: list[str] = []
+
+
+class PublishedPorts(Struct):
+    ports: list[Published] = []
+
+
+class Publish(Request[PublishedPorts]):
+    """The reply has that one port."""
+
+    port: int
+    host_port: int
+
+
+class Unpublish(Request[PublishedPorts]):
+    """The reply has the ports that were removed."""
+
+    port: int
+    host_port: int | None = None
+
+
+class ListPublished(Request[PublishedPorts]):
+    pass
+
+
+class Processes(Struct):
+    processes: list[ProcessInfo] = []
+    published: list[Published] = []
+
+
+class ListProcesses(Request[Processes]):
+    pass
 
 
 class AddedRoots(Struct):

@@ -26,6 +26,7 @@ from shadowsh.policy.environment import EnvironmentFilter, as_mapping, lookup
 from shadowsh.policy.facts import Facts
 from shadowsh.policy.hidden import exposed_paths
 from shadowsh.policy.ownprogram import ShadowOnPath
+from shadowsh.protocol.shapes import CellKind
 from shadowsh.store.location import Location
 from shadowsh.store.roots import LINKED_SUFFIX
 from shadowsh.supervisor.addedmounts import AddedMounts
@@ -39,7 +40,7 @@ from shadowsh.supervisor.inside.listener import InsideListener
 from shadowsh.supervisor.layout import Layout
 from shadowsh.supervisor.livemounts import LiveMounts
 from shadowsh.supervisor.livesettings import LiveSettings, RunSettings, most_processes
-from shadowsh.supervisor.ports import ConfiguredPorts, publish
+from shadowsh.supervisor.ports import ConfiguredPorts, LivePorts, publish
 from shadowsh.supervisor.registries import SessionRegistries
 from shadowsh.supervisor.runexpose import RunExposure
 from shadowsh.supervisor.workspace import Workspace
@@ -79,14 +80,15 @@ class Cells:
         self._access = AccessFinder(workspace.staging.roots, lambda: self._first_environment)
         self._sealed_access = CellAccess()
         self._sealed_users = 0
-        self._others: set[Cell] = set()
+        self._others: dict[Cell, CellKind] = {}
         self._added = AddedMounts(workspace.staging)
         self._linked_also: tuple[str, ...] = ()
         self._retired: set[Cell] = set()  # once sealed; their jobs run on
         self._last_used = 0.0
         self._registries = SessionRegistries(workspace, live, lambda: self._first_environment)
         self.credentials = SessionCredentials(live, workspace, self._registries)
-        self.ports = ConfiguredPorts()
+        self.live_ports = LivePorts(self.of_commands)
+        self.ports = ConfiguredPorts(self.live_ports)
         self.inside = InsideListener()
         self.asking = Asking(location, live, workspace)
         self.with_shadow = ShadowOnPath("")
@@ -294,14 +296,14 @@ class Cells:
                 is_agents=is_agents,
                 options=run.options,
             )
-            self._others.add(cell)
+            self._others[cell] = "agent" if is_agents else "run"
         try:
             RunExposure(self._workspace, run).show(root, cell, self.mounts, self._live.config)
             yield cell
         finally:
             cell.end_processes(gently=True)
             self._close(cell)
-            self._others.discard(cell)
+            del self._others[cell]
             if not is_agents:
                 root.release(cell)
 
@@ -324,12 +326,13 @@ class Cells:
                     return
             notify(
                 "socket, device or nested has changed since the running jobs began, so this "
-                "command has its own localhost, and its background jobs end with it"
+                "command runs apart: others cannot reach its servers, and its jobs end with it"
             )
         outbound = self.credentials.outbound(run.options, as_mapping(environment))
         with self.own(self.root(), run, outbound) as cell:
             if run.options.get("ask") and (limit := cell.gateway.asking_limit):
                 notify(limit)
+            cell.share_localhost(self.shared, run.credential_hosts)
             for port in run.options.get("publish", ()):
                 publish(cell, port, lookup(environment, b"SHADOWSH_ATTEMPT"))
             if unseen := RunExposure(self._workspace, run).covered_changes(cell):
@@ -351,6 +354,20 @@ class Cells:
             cell for cell in (self._sealed, *self._others.copy(), *self._retired.copy()) if cell
         ]
 
+    def kinds(self) -> dict[Cell, CellKind]:
+        """Every cell, in the order in which a server is looked for."""
+        sealed: dict[Cell, CellKind] = {cell: "shared"} if (cell := self._sealed) else {}
+        retired: dict[Cell, CellKind] = dict.fromkeys(self._retired.copy(), "retired")
+        return sealed | retired | self._others.copy()
+
+    def shared(self) -> list[Cell]:
+        """The cells of ordinary commands, whose servers every other cell may reach."""
+        return self.of_commands(with_widened=False)
+
+    def of_commands(self, *, with_widened: bool) -> list[Cell]:
+        wanted = ("shared", "retired", "run") if with_widened else ("shared", "retired")
+        return [cell for cell, kind in self.kinds().items() if kind in wanted]
+
     def has_processes(self) -> bool:
         return any(cell.has_processes() for cell in self.all())
 
@@ -361,6 +378,7 @@ class Cells:
         with self._lock:
             self._is_closed = True
         self.inside.stop()
+        self.live_ports.close()
         for cell in self.all():
             cell.end_processes(gently=True)
             self._close(cell)

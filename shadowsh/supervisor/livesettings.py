@@ -51,6 +51,11 @@ class RunSettings:
             or most_processes(self.config) > most_processes(settings.config)
         )
 
+    @property
+    def credential_hosts(self) -> tuple[Rule, ...]:
+        """The hosts of its credentials, whether or not they have a value."""
+        return _parse_hosts(tuple(h for each in self.credentials.values() for h in each.hosts))
+
     @cached_property
     def profiles(self) -> Profiles:
         return Profiles(self.settings)

@@ -121,6 +121,9 @@ class AgentRun:
             cells.for_run(run, call.request.environment, call.notify, is_apart=is_apart)
         )
         self._widened = cell if cells.is_own(cell) else None
+        own = [self._widened] if self._widened else []
+        reserved = (*self._run.credential_hosts, *self._agent.grants.withheld_rules)
+        self._agent.cell.share_localhost(lambda: own + cells.shared(), reserved)
 
     def _provide(self, run: RunSettings, cell: Cell) -> Provision:
         """Put credentials in force for a command. No value is taken from the agent's request."""
@@ -263,3 +266,4 @@ class AgentRun:
         with suppress(OSError):
             if not self._has_ended.is_set():
                 self._agent.guard()
+                self._agent.cell.follow_servers()

@@ -23,7 +23,7 @@ from shadowsh.protocol.blocks import Block, explain_blocks
 from shadowsh.protocol.request import RunRequest
 from shadowsh.protocol.wire import Kind, exit_code_of
 from shadowsh.store.history import Details
-from shadowsh.supervisor.commands import hints
+from shadowsh.supervisor.commands import hints, localhints
 from shadowsh.supervisor.commands.plumbing import Plumbing
 from shadowsh.supervisor.credentials.provision import Provision
 from shadowsh.supervisor.failures import send_failure
@@ -127,6 +127,7 @@ class Command:
             why = f"the limit is {self._seconds_allowed():g} s"
             found.append(Block("time", "running longer", why, "a higher timeout in the config"))
         with suppress(OSError):
+            found += localhints.other_cells_servers(cell, self._cells.kinds(), started)
             found += hints.host_services(cell, started)
             if not self._is_agent and not self._run.options.get("expose"):
                 found += hints.hidden_paths(line, self._request, cell, masks)
