@@ -10,14 +10,14 @@ _shadow() {
     local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD-1]} flags rest valued
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        COMPREPLY=($(compgen -W 'doctor run shell attempt compare output status diff review apply push discard log show undo checkpoint restore fork watch export allow roots env mcp trust sessions stop gc completions' -- "$word"))
+        COMPREPLY=($(compgen -W 'doctor run shell attempt compare output status diff review apply push discard log show undo checkpoint restore fork watch export allow deny publish ps roots env mcp trust sessions stop gc completions' -- "$word"))
         return
     fi
     case ${COMP_WORDS[1]} in
     doctor) flags='--help --project --session --json --apparmor' valued='--project --session' rest='' ;;
-    run) flags='--help --project --session --base --allow-network --no-allow-network --allow-host --publish --expose --also --socket --device --nested --no-nested --env --timeout --memory --pids --tty --agent --backend --quiet' valued='--project --session --base --allow-host --publish --expose --also --socket --device --env --timeout --memory --pids --agent --backend' rest='command' ;;
-    shell) flags='--help --project --session --base --allow-network --no-allow-network --allow-host --publish --expose --also --socket --device --nested --no-nested --env --timeout --memory --pids --tty --agent --backend --quiet' valued='--project --session --base --allow-host --publish --expose --also --socket --device --env --timeout --memory --pids --agent --backend' rest='' ;;
-    attempt) flags='--help --project --session --json --count --check --no-check --base --allow-network --no-allow-network --allow-host --publish --expose --also --socket --device --nested --no-nested --env --timeout --memory --pids --tty --agent --backend --quiet' valued='--project --session --count --check --base --allow-host --publish --expose --also --socket --device --env --timeout --memory --pids --agent --backend' rest='command' ;;
+    run) flags='--help --project --session --base --allow-network --no-allow-network --allow-host --credential --ask --no-ask --publish --expose --also --socket --device --nested --no-nested --env --timeout --memory --pids --tty --agent --backend --quiet' valued='--project --session --base --allow-host --credential --publish --expose --also --socket --device --env --timeout --memory --pids --agent --backend' rest='command' ;;
+    shell) flags='--help --project --session --base --allow-network --no-allow-network --allow-host --credential --ask --no-ask --publish --expose --also --socket --device --nested --no-nested --env --timeout --memory --pids --tty --agent --backend --quiet' valued='--project --session --base --allow-host --credential --publish --expose --also --socket --device --env --timeout --memory --pids --agent --backend' rest='' ;;
+    attempt) flags='--help --project --session --json --count --check --no-check --base --allow-network --no-allow-network --allow-host --credential --ask --no-ask --publish --expose --also --socket --device --nested --no-nested --env --timeout --memory --pids --tty --agent --backend --quiet' valued='--project --session --count --check --base --allow-host --credential --publish --expose --also --socket --device --env --timeout --memory --pids --agent --backend' rest='command' ;;
     compare) flags='--help --project --session --json' valued='--project --session' rest='' ;;
     output) flags='--help --project --session --check' valued='--project --session' rest='' ;;
     status) flags='--help --project --session --json --policy' valued='--project --session' rest='' ;;
@@ -32,12 +32,15 @@ _shadow() {
     checkpoint) flags='--help --project --session --json --list --remove' valued='--project --session --remove' rest='' ;;
     restore) flags='--help --project --session' valued='--project --session' rest='' ;;
     fork) flags='--help --project --session --at' valued='--project --session --at' rest='' ;;
-    watch) flags='--help --project --session --all' valued='--project --session' rest='' ;;
+    watch) flags='--help --project --session --all --ask' valued='--project --session' rest='' ;;
     export) flags='--help --project --session' valued='--project --session' rest='' ;;
-    allow) flags='--help --project --session' valued='--project --session' rest='' ;;
+    allow) flags='--help --project --session --once' valued='--project --session' rest='' ;;
+    deny) flags='--help --project --session' valued='--project --session' rest='' ;;
+    publish) flags='--help --project --session --json --remove' valued='--project --session --remove' rest='' ;;
+    ps) flags='--help --project --session --json' valued='--project --session' rest='' ;;
     roots) flags='--help --project --session --json --remove' valued='--project --session --remove' rest='' ;;
     env) flags='--help --project --session' valued='--project --session' rest='' ;;
-    mcp) flags='--help --project --session --base --allow-network --no-allow-network --allow-host --expose --also --socket --device --nested --no-nested --env --timeout --memory --pids --backend' valued='--project --session --base --allow-host --expose --also --socket --device --env --timeout --memory --pids --backend' rest='' ;;
+    mcp) flags='--help --project --session --base --allow-network --no-allow-network --allow-host --credential --ask --no-ask --expose --also --socket --device --nested --no-nested --env --timeout --memory --pids --backend' valued='--project --session --base --allow-host --credential --expose --also --socket --device --env --timeout --memory --pids --backend' rest='' ;;
     trust) flags='--help --project --session' valued='--project --session' rest='' ;;
     sessions) flags='--help --project --session --json --remove --yes' valued='--project --session --remove' rest='' ;;
     stop) flags='--help --project --session --all' valued='--project --session' rest='' ;;
