@@ -329,7 +329,7 @@ class Gateway:
         if not (host := self._host_of(address)):
             return
         record = partial(self._recording, self._callers.take(endpoint, inner))
-        report = partial(self._report, pid=pid)
+        report = partial(self._report, host_pid=pid)
         with self.asker.admission(inner, host, port, pid) as refused:
             if refused is None:
                 self._outbound.carry(inner, host, port, report, record)

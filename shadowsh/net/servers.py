@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, suppress
 
 from shadowsh.linux.listeners import Listener, listeners
-from shadowsh.net import redirect, relay
+from shadowsh.net import dialling, redirect, relay
 from shadowsh.policy import addresses
 
 LOOPBACKS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
@@ -57,7 +57,7 @@ class Servers:
                     self.in_cell.submit(socket.socket, family).result() as inner,
                 ):
                     redirect.exempt(inner)
-                    inner.settimeout(relay.CONNECT_SECONDS)
+                    inner.settimeout(dialling.CONNECT_SECONDS)
                     inner.connect((LOOPBACKS[family], port))
                     # A relay may have taken the port between the look and the connection.
                     return None if self._is_relayed(port) else inner.dup()
