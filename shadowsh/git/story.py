@@ -63,7 +63,10 @@ def _told_of_branch(
     added = len(mirror.commits([new], [old] if old else known))
     if old is None:
         return event(f"new branch {shown}" + f" with {counted(added, 'commit')}" * bool(added))
-    if dropped := len(mirror.commits([old], [new])):
+    dropped = len(mirror.commits([old], [new]))
+    if (dropped or added > 1) and not mirror.has_all({old, new}):
+        return event(f"moved {shown}")  # the log can outlast the commits that it names
+    if dropped:
         text = f"rewrote {shown}: {counted(dropped, 'commit')} gone, {added} new"
         return event(text, loses_history=True)
     return event(f"{counted(added, 'commit')} on {shown}" if added else f"moved {shown}")

@@ -3,7 +3,16 @@
 import msgspec
 
 from shadowsh.gitrepo.index import Edit
-from shadowsh.gitrepo.refs import Head, Move
+from shadowsh.gitrepo.refs import Head, Move, Refs
+
+
+class Standing(msgspec.Struct, array_like=True):
+    """How the jail's side of one checkout stood to the person's. See `Anchor`."""
+
+    own: Head
+    shared: Head
+    seen: bytes | None
+    is_parted: bool
 
 
 class GitStep(msgspec.Struct, omit_defaults=True):
@@ -15,6 +24,9 @@ class GitStep(msgspec.Struct, omit_defaults=True):
     ours: list[bytes] = []  # refs that the apply made itself, and that a rollback does not stage
     forced: list[bytes] = []  # refs that are a conflict again after a rollback
     checked_out: dict[bytes, Head] = {}  # where the apply left the checkouts that it concerned
+    # Just before a command's moves, for going back to that moment:
+    bases: Refs = {}  # of the refs that it moved
+    standings: dict[bytes, Standing] = {}  # by the name of the checkout's HEAD
 
     def reversed(self) -> "GitStep":
         indexes = {head: [e.reversed() for e in edits] for head, edits in self.indexes.items()}

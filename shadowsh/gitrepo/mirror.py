@@ -151,6 +151,9 @@ class Mirror:
         """A pack of the admitted objects that `tips` reach, and that the host lacks."""
         return self._packed(self.git, _range(tips, known))
 
+    def has_all(self, ids: set[bytes]) -> bool:
+        return self._present(self.git, ids) == ids
+
     def merge_base(self, one: bytes | None, other: bytes | None) -> bytes | None:
         if not one or not other or one == other:
             return one and other

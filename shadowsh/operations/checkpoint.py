@@ -33,11 +33,12 @@ def make_checkpoint(
 ) -> tuple[Checkpoint, list[bytes]]:
     """Also returns the files that jobs kept writing meanwhile."""
     _check_new(staging, name, is_agents=is_agents)
-    (rows, records), unsteady = capture(staging)
+    (rows, records, absorbed), unsteady = capture(staging)
     earlier = staging.checkpoints.latest_rows()
     changes: dict[bytes, Row | None] = dict.fromkeys(earlier.keys() - rows.keys())
     changes |= {path: row for path, row in rows.items() if earlier.get(path) is not row}
     about = About(time.time(), staging.history.last_id(), count_staged(staging), records, is_agents)
+    about.absorbed = absorbed
     with staging.durably() as transaction:
         id_ = transaction.add_checkpoint(name, about, changes)
     staging.checkpoints.remember(id_, rows)
@@ -73,4 +74,5 @@ def state_at(staging: Staging, target: str) -> tuple[StagedState, list[bytes]]:
     if is_entry_id(target):
         return state_after(staging, int(target))
     found = _find(staging, target)
-    return StagedState(staging.checkpoints.rows_of(found.id), found.about.records), []
+    rows = staging.checkpoints.rows_of(found.id)
+    return StagedState(rows, found.about.records, found.about.absorbed), []

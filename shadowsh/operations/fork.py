@@ -7,15 +7,15 @@ staged files until its first start, which finishes that entry.
 import copy
 import os
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from typing import Any
+from itertools import chain
 
 from shadowsh.errors import ShadowError
 from shadowsh.linux.durable import sync_directory
 from shadowsh.linux.tree import remove_tree
 from shadowsh.operations.states import StagedState
 from shadowsh.store import pins
+from shadowsh.store.checkpoints import digests_in
 from shadowsh.store.directory import try_lock
 from shadowsh.store.history import Details, Restoring, State
 from shadowsh.store.location import Location
@@ -49,7 +49,7 @@ def _remove_if_empty(directory: str) -> None:
 def _write_ledger(staging: Staging, location: Location, state: StagedState) -> None:
     store = SessionStore(location, staging.roots)
     details = Details(time.time(), source=os.path.basename(staging.directory))
-    details.restoring = Restoring(state.rows, records=state.records)
+    details.restoring = Restoring(state.rows, records=state.records, absorbed=state.absorbed)
     try:
         with store.transaction.durably() as transaction:
             transaction.add_entry("fork", State.RESTAGING, details, [])
@@ -67,11 +67,15 @@ def make_forks(
     state: StagedState,
     *,
     is_pinned: bool = False,
-    notes: Mapping[str, Any] = {},
+    count: int = 0,
 ) -> None:
-    """Make each of these sessions, or none. `notes` are further keys for their first manifests."""
+    """Make each of these sessions, or none.
+
+    With the `count` of their changes, they can be listed without being started.
+    """
     project, building = staging.roots.project, f"{staging.directory}/forking"
-    manifest = read_manifest(f"{staging.directory}/session.json") | dict(notes)
+    manifest = read_manifest(f"{staging.directory}/session.json")
+    manifest |= {"staged": count} if count else {}
     locations = [Location(project, name) for name in names]
     staging.save()
     with ExitStack() as stack:
@@ -79,9 +83,9 @@ def make_forks(
             _reserve(location, stack)
         remove_tree(building)
         stack.callback(remove_tree, building)
-        sides = (side for row in state.rows.values() for side in (row.base, row.staged))
+        needed = digests_in(chain(state.rows.values(), *state.absorbed.values()))
         pinned = staging.masked_project.pins()
-        staging.contents.share({e.content for e in (*sides, *pinned.values()) if e}, names)
+        staging.contents.share(needed | {e.content for e in pinned.values() if e}, names)
         for location in locations:
             draft = copy.copy(location)
             draft.directory = f"{building}/{location.name}"

@@ -90,10 +90,11 @@ def restore(staging: Staging, state: StagedState, source: str) -> tuple[Operatio
         {step.path: rows[step.path] for step in steps if step.path in rows},
         [step.path for step in steps if step.path not in rows],
         state.records,
+        state.absorbed,
     )
+    details.absorbed = staging.absorbed.as_rows()
     with staging.durably() as transaction:
         operation = transaction.add_entry("restore", State.RESTAGING, details, steps)
-    staging.absorbed.forget()
     finish_restore(staging, operation)
     return operation, sorted(in_use)
 
@@ -103,6 +104,7 @@ def finish_restore(staging: Staging, operation: Operation) -> None:
     wanted, repositories = operation.details.restoring or Restoring(), staging.repositories
     before, budget = staging.ledger.rows.copy(), Budget()
     steps = {step.path: step for step in operation.steps}
+    staging.absorbed.forget()
     written = _Writer(staging, steps).write(wanted, keeps_times=operation.kind == "fork")
     records = decode(wanted.records)
     for directory in repositories.followed.keys() - records.keys():
@@ -110,6 +112,8 @@ def finish_restore(staging: Staging, operation: Operation) -> None:
     for directory, record in records.items():
         repositories.resume(directory, record)
     staging.recorder.touched_git.clear()  # or a repository that was just forgotten is followed
+    staging.sync()
+    staging.absorbed.resume(wanted.absorbed, wanted.rows)
     staging.sync()
     rows = staging.ledger.rows
     for path, entry in written.items():

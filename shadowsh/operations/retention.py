@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from shadowsh.config.durations import SECONDS_IN_A_DAY
 from shadowsh.operations.originals import release_originals
+from shadowsh.store.checkpoints import digests_in
 from shadowsh.store.contents import Weights
 from shadowsh.store.entry import Entry
 from shadowsh.store.history import Limit, Step
@@ -38,7 +39,8 @@ def _spared(staging: Staging) -> tuple[set[int], set[bytes]]:
     reverted = [history.get(each.details.reverts or 0) for each in unfinished]
     entries = [each for each in (*unfinished, *latest, *reverted) if each]
     steps = (step for each in entries for step in each.steps)
-    return {each.id for each in entries}, _in_use(staging) | _in_steps(steps)
+    absorbed = digests_in(r for e in entries for rows in e.details.absorbed.values() for r in rows)
+    return {each.id for each in entries}, _in_use(staging) | _in_steps(steps) | absorbed
 
 
 class Trim:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.git.ignore import IgnoreRules
+from shadowsh.operations.rewindgit import EarlierRecords
 from shadowsh.operations.states import StagedState, capture
 from shadowsh.store.checkpoints import Rows
 from shadowsh.store.entry import Entry, is_file, known_equal
@@ -13,7 +14,7 @@ from shadowsh.store.history import Operation, State, Step
 from shadowsh.store.ledger import Row
 from shadowsh.text.quoting import name_some
 from shadowsh.view.rebase import merge_entries
-from shadowsh.view.repositories.record import decode, encode
+from shadowsh.view.repositories.record import encode
 from shadowsh.view.staging import Staging
 
 
@@ -62,12 +63,11 @@ def state_after(staging: Staging, id_: int) -> tuple[StagedState, list[bytes]]:
     staging.history.refuse_gaps_from(id_ + 1)
     now, _ = capture(staging)
     earlier: Rows = {}
-    records = decode(now.records)
+    git = EarlierRecords(staging, now.records)
     for entry in staging.history.after(id_):
         _go_back(staging, entry, now.rows, earlier)
-        if entry.kind in ("discard", "restore"):
-            records |= decode(entry.details.records)
-    has_base = any(record.start for record in records.values())
+        git.go_back(entry)
+    has_base = any(record.start for record in git.records.values())
     rows, rules = dict(now.rows), IgnoreRules(staging)
     left: list[bytes] = []
     lost: list[bytes] = []
@@ -86,4 +86,6 @@ def state_after(staging: Staging, id_: int) -> tuple[StagedState, list[bytes]]:
             "a checkpoint keeps everything: shadow checkpoint NAME",
             EXIT_HELD,
         )
-    return StagedState(rows, encode(records)), sorted(left)
+    git.settle(rows)
+    absorbed = {path: changes for path, changes in now.absorbed.items() if path not in earlier}
+    return StagedState(rows, encode(git.records), absorbed), sorted(left)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from shadowsh.store.checkpoints import Rows
+from shadowsh.store.checkpoints import Absorbed, Rows
 from shadowsh.store.entry import is_file
 from shadowsh.store.ledger import Row
 from shadowsh.view.repositories.base import versioned
@@ -17,6 +17,7 @@ _MOST_ROUNDS = 5
 class StagedState(NamedTuple):
     rows: Rows  # of the changes; every other path follows the project
     records: bytes  # of the followed repositories
+    absorbed: Absorbed  # changes that the project holds too, for now
 
 
 def own_rows(staging: Staging) -> Rows:
@@ -55,7 +56,7 @@ def capture(staging: Staging) -> tuple[StagedState, list[bytes]]:
     stored, unsteady = staging.checkpoints.latest_rows(), []
     for _ in range(_MOST_ROUNDS):
         records, rows, seen = staging.repositories.encoded(), {}, own_rows(staging)
-        due = []
+        absorbed, due = staging.absorbed.as_rows(), []
         for path, row in seen.items():
             if stored.get(path) is row:
                 rows[path] = row
@@ -70,5 +71,5 @@ def capture(staging: Staging) -> tuple[StagedState, list[bytes]]:
         staging.sync()
         now = seen if staging.ledger.generation == generation else own_rows(staging)
         if now is seen or not (unsteady := [p for p in {*now, *rows} if now.get(p) != rows.get(p)]):
-            return StagedState(rows, records), []
-    return StagedState(rows, records), sorted(unsteady)
+            return StagedState(rows, records, absorbed), []
+    return StagedState(rows, records, absorbed), sorted(unsteady)

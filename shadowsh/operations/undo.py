@@ -48,8 +48,11 @@ def _noise_test(staging: Staging) -> Callable[[Operation], bool]:
         return is_ignored or is_open(main_file(step.path))
 
     def is_noise(entry: Operation) -> bool:
-        is_a_jobs = entry.kind == "command" and entry.details.command is None
-        return is_a_jobs and all(map(is_output, entry.steps))
+        if entry.kind != "command" or entry.details.exit_code is not None:
+            return False
+        if entry.details.command is None:
+            return all(map(is_output, entry.steps))
+        return all(is_open(main_file(step.path)) for step in entry.steps)  # it is still running
 
     return is_noise
 
@@ -256,6 +259,9 @@ def finish_undo(staging: Staging, operation: Operation) -> None:
     if target and target.kind == "restore":
         staging.repositories.behind.update(staging.repositories.followed)
     write_view(staging, operation.steps, target.details.time if target else None)
+    if target and target.kind == "restore":
+        staging.absorbed.resume(target.details.absorbed, {})
+        staging.sync()
     sync_view(staging, [step.path for step in operation.steps], operation.details)
     with staging.durably() as transaction:
         transaction.set_steps(operation)

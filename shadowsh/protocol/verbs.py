@@ -364,6 +364,8 @@ class Restored(Struct):
     conflicts: list[str] = []  # the person has changed these too
     left: list[str] = []  # build output that could not be put back
     in_use: list[str] = []  # of a database that a job has open, and so left as they are
+    emptied: list[str] = []  # would have gone, but a job is writing them
+    masked: list[str] = []  # masked since, and so without the jail's edits
 
 
 class Restore(Request[Restored]):
@@ -374,6 +376,7 @@ class Restore(Request[Restored]):
 class Forked(Struct):
     unsteady: list[str] = []  # files that jobs kept writing meanwhile
     left: list[str] = []  # build output that is as it is now, and not as it was at `at`
+    masked: list[str] = []  # masked since then, and so without the jail's edits
 
 
 class Fork(Request[Forked]):

@@ -1,6 +1,8 @@
 """The checkpoints of a session. Each stores the rows in which it differs from the one before it."""
 
 import sqlite3
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +11,11 @@ from shadowsh.store.ledger import Row
 from shadowsh.store.roots import Roots
 
 Rows = dict[bytes, Row]
+Absorbed = dict[bytes, list[Row]]  # each path's, oldest first; see view/absorbed.py
+
+
+def digests_in(rows: Iterable[Row]) -> set[bytes]:
+    return {side.content for row in rows for side in (row.base, row.staged) if side}
 
 
 class About(msgspec.Struct, omit_defaults=True):
@@ -19,6 +26,7 @@ class About(msgspec.Struct, omit_defaults=True):
     staged: int  # as a listing counted them
     records: bytes = b""  # of the repositories
     is_agents: bool = False
+    absorbed: Absorbed = {}
 
 
 class Checkpoint(NamedTuple):
@@ -68,7 +76,8 @@ class Checkpoints:
         """The contents that any checkpoint needs."""
         stored = self._database.execute("SELECT row FROM checkpoint_paths")
         rows = filter(None, (_ROW.decode(row) for (row,) in stored))
-        return {side.content for row in rows for side in (row.base, row.staged) if side}
+        absorbed = (changes for each in self.all() for changes in each.about.absorbed.values())
+        return digests_in(chain(rows, *absorbed))
 
     def have_root(self, number: int) -> bool:
         query = "SELECT 1 FROM checkpoint_paths WHERE root = ? AND length(row) > 1 LIMIT 1"

@@ -12,6 +12,7 @@ from shadowsh.gitrepo.landed import GitStep
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.shapes import EntryKind
 from shadowsh.protocol.traffic import Connection, CredentialUse
+from shadowsh.store.checkpoints import Absorbed
 from shadowsh.store.entry import Entry
 from shadowsh.store.ledger import Row
 
@@ -60,6 +61,7 @@ class Restoring(msgspec.Struct, omit_defaults=True):
     rows: dict[bytes, Row] = {}  # each gets its `staged`, as a change from its `base`
     unstaged: list[bytes] = []  # these follow the project again
     records: bytes = b""  # of the repositories that are followed afterwards
+    absorbed: Absorbed = {}  # these are remembered afterwards
 
 
 class Details(msgspec.Struct, omit_defaults=True):
@@ -78,6 +80,7 @@ class Details(msgspec.Struct, omit_defaults=True):
     discarding: Discarding | None = None
     restoring: Restoring | None = None
     source: str | None = None  # what was restored, or the session that was forked
+    absorbed: Absorbed = {}  # what a restore forgot, for its undo
     is_open_to_jail: bool = False  # `shadow log` may show its command line in the jail
     connections: list[Connection] = []
     credentials: list[CredentialUse] = []

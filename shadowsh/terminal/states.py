@@ -23,6 +23,10 @@ def _left(paths: list[str]) -> str:
     return _note("this build output is as it is now, since only a checkpoint keeps it", paths)
 
 
+def _masked(paths: list[str]) -> str:
+    return _note("the edits of these are left out, since the files are masked now", paths)
+
+
 def checkpoint_made(reply: verbs.CheckpointMade) -> str:
     assert reply.checkpoint is not None
     name, count = quote(reply.checkpoint["name"]), counted(reply.checkpoint["staged"], "change")
@@ -47,6 +51,7 @@ def restored(reply: verbs.Restored, paint: Style) -> str:
     source, changes = reply.entry.get("source", ""), reply.entry["changes"]
     target = f"entry {source}" if source.isdigit() else quote(source)
     notes = _left(reply.left) + _note("left as it is, since a job has it open", reply.in_use)
+    notes += _note("emptied, since a job is writing it", reply.emptied) + _masked(reply.masked)
     if not changes:
         return f"restored {target}; no file differed\n{notes}"
     notes += _note("these conflict with later changes to the project", reply.conflicts)
@@ -56,4 +61,4 @@ def restored(reply: verbs.Restored, paint: Style) -> str:
 
 def forked(reply: verbs.Forked, name: str) -> str:
     said = f"made the session {name}; use it with --session {name}\n"
-    return said + _unsteady(reply.unsteady) + _left(reply.left)
+    return said + _unsteady(reply.unsteady) + _left(reply.left) + _masked(reply.masked)

@@ -12,6 +12,7 @@ import msgspec
 
 from shadowsh.gitrepo.parts import Part
 from shadowsh.linux.tree import above_in_root, all_above, tree_order
+from shadowsh.store.checkpoints import Absorbed, Rows
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import Entry, is_directory, is_file, known_equal
 from shadowsh.store.files import Files, equal
@@ -66,6 +67,28 @@ class AbsorbedChanges:
         }
         if len(self._changes) != count:
             self._save()
+
+    def as_rows(self) -> Absorbed:
+        return {p: [Row(c.base, c.staged, True) for c in each] for p, each in self._changes.items()}
+
+    def resume(self, absorbed: Absorbed, rows: Rows) -> None:
+        """Remember only these changes, and those among the restored `rows` that the project holds.
+
+        The next refresh stages each that the project lacks.
+        """
+        has, now, budget = self._layers.contents.has, time.time(), Budget()
+        self._changes = {
+            path: kept
+            for path, each in absorbed.items()
+            if (kept := [Change(row.base, row.staged, now) for row in each if has(row.staged)])
+        }
+        self._layers.recorder.stale.update(self._changes)
+        if not self._has_own_history():
+            for path, row in rows.items():
+                if not may_be_gits(path) and not known_equal(row.base, row.staged):
+                    self._remember_if_taken_in(path, row, budget)
+        self._is_first_refresh = self._is_first_refresh or bool(absorbed)
+        self._save()
 
     def _save(self) -> None:
         self._layers.transaction.set_fact(_FACT, msgspec.msgpack.encode(Stored(self._changes)))

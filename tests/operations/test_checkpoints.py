@@ -275,3 +275,58 @@ def test_a_name_is_not_taken_twice(box):
     assert_cause_and_hint(box.shadow("restore", "two", code=1), "no checkpoint two")
     assert_cause_and_hint(box.shadow("checkpoint", "--remove", "two", code=1), "no checkpoint")
     assert_cause_and_hint(box.shadow("checkpoint", code=2), "NAME")
+
+
+def test_a_log_that_a_job_has_begun_since_is_emptied_and_goes_on(box):
+    box.shadow("checkpoint", "start")
+    with box.job("mkdir logs; exec 3>>logs/dev; echo early >&3; echo; read; echo late >&3"):
+        assert "a job is writing it: logs/dev" in box.shadow("restore", "start").stdout
+    assert box.jail("cat logs/dev").stdout == "late\n"
+
+
+def test_a_bare_undo_passes_over_what_a_running_server_has_logged(box):
+    with box.job("exec 3>>log; echo; read; echo request >&3; echo; read") as server:
+        box.shadow("checkpoint", "start")
+        box.jail("echo work > work")
+        box.shadow("restore", "start")
+        server.stdin.write("\n")
+        server.stdin.flush()
+        server.stdout.readline()
+        box.shadow("undo")
+        assert box.jail("cat work log").stdout == "work\nrequest\n"
+
+
+@pytest.mark.parametrize("by", ["name", "id"])
+def test_a_file_that_was_masked_since_does_not_come_back_readable(box, by):
+    box.write({"notes.txt": "made-up-password\n", ".env": "API_KEY=made-up-key-1\n\n\nA=1\n"})
+    box.configure('expose = [".env"]\n')
+    assert "made-up-key" in box.jail("echo 2 >> notes.txt; echo B=2 >> .env; cat .env").stdout
+    target = "one" if by == "name" else str(box.log()[-1]["id"])
+    box.shadow("checkpoint", "one")
+    box.shadow("discard")
+    box.configure('mask = ["notes.txt"]\n')
+    for verb in (("restore", target), ("fork", "other", "--at", target)):
+        assert "masked now: notes.txt\n" in box.shadow(*verb).stdout
+    for session in ("default", "other"):
+        seen = box.jail("cat notes.txt .env", env={"SHADOWSH_SESSION": session}).stdout
+        assert "made-up" not in seen and "B=2" in seen
+
+
+@pytest.mark.parametrize("how", ["before", "during", "undone", "fork"])
+def test_a_change_that_another_branch_has_too_is_not_lost(repository, how):
+    box, session = repository, "other" if how == "fork" else "default"
+    box.host("git checkout -qb same; echo x >> a.txt; git commit -qam same; git checkout -q main")
+    box.shadow("checkpoint", "empty")
+    box.jail("echo x >> a.txt")
+    box.shadow("checkpoint", "before")
+    box.host("git checkout -q same")
+    assert box.kinds() == {}
+    box.shadow("checkpoint", "during")
+    if how == "fork":
+        box.shadow("fork", "other")
+    else:
+        box.jail("echo y > later")
+        box.shadow("restore", "empty")
+        box.shadow(*(["undo"] if how == "undone" else ["restore", how]))
+    box.host("git checkout -q main")
+    assert box.jail("tail -1 a.txt", env={"SHADOWSH_SESSION": session}).stdout == "x\n"

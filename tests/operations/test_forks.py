@@ -176,3 +176,14 @@ def test_a_pin_holds_no_secret(box):
     run_in(box, "one", "echo PORT=1 >> .env")
     box.apply("--all", "--include-sensitive", "--session", "one")
     assert "made-up" not in run_in(box, "two", "cat .env") + diff_of(box, "two")
+
+
+def test_listing_the_sessions_does_not_start_a_fork(repository):
+    box = repository
+    box.jail("echo jail >> a.txt")
+    box.shadow("fork", "other")
+    box.host("sed -i s/^1$/made-up-password/ a.txt")
+    listed = box.json("sessions", "--session", "other")["sessions"]
+    assert [(each["staged"], each["running"]) for each in listed] == [(1, False)]
+    box.configure('mask = ["a.txt"]\n')
+    assert "made-up" not in run_in(box, "other", "cat a.txt")

@@ -204,7 +204,7 @@ def read_the_log(conversation: Conversation, request: verbs.Log) -> verbs.Entrie
     return verbs.Entries(list(itertools.islice(entries, count))[::-1])
 
 
-def _mask_as_of_now(conversation: Conversation) -> None:
+def mask_as_of_now(conversation: Conversation) -> None:
     """Mask what the settings and the project ask for now, even if no command has run since."""
     staging, live = conversation.staging, conversation.services.live
     if (mistake := live.try_refresh()) and conversation.caller is verbs.Caller.PERSON:
@@ -216,7 +216,7 @@ def _mask_as_of_now(conversation: Conversation) -> None:
 @handler
 def show_an_entry(conversation: Conversation, request: verbs.ShowEntry) -> verbs.EntryFile:
     staging, wanted = conversation.staging, conversation.locate(request.paths)
-    _mask_as_of_now(conversation)
+    mask_as_of_now(conversation)
     conversation.commands.log_unattributed()
     staging.history.refuse_forgotten(max(0, request.id))
     if (operation := staging.history.get(max(0, request.id))) is None:

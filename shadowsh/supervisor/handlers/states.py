@@ -1,13 +1,15 @@
 """The verbs that keep the whole staged state, go back to one, or copy one."""
 
 from shadowsh.changes import describe
-from shadowsh.changes.listing import list_changes
+from shadowsh.changes.listing import count_staged, list_changes
 from shadowsh.operations import checkpoint, fork, restore, states
-from shadowsh.operations.keptdirectories import with_directories
+from shadowsh.operations.keptinuse import with_directories, with_open_files
+from shadowsh.operations.newlymasked import without_secrets
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import CheckpointInfo
 from shadowsh.store.checkpoints import Checkpoint
 from shadowsh.supervisor.conversation import Conversation, handler
+from shadowsh.supervisor.handlers.looking import mask_as_of_now
 
 
 def _describe(found: Checkpoint) -> CheckpointInfo:
@@ -55,7 +57,10 @@ def remove_the_checkpoint(
 def restore_the_view(conversation: Conversation, request: verbs.Restore) -> verbs.Restored:
     staging = conversation.staging
     conversation.commands.log_progress()
+    mask_as_of_now(conversation)
     state, left = checkpoint.state_at(staging, request.target)
+    state, masked = without_secrets(staging, state)
+    state, emptied = with_open_files(staging, state)
     state = with_directories(staging, state, conversation.working_directories())
     done, in_use = restore.restore(staging, state, request.target)
     conversation.commands.note_operation(done)
@@ -63,7 +68,7 @@ def restore_the_view(conversation: Conversation, request: verbs.Restore) -> verb
     conflicts = [c.path for c in list_changes(staging) if c.conflict and c.path in paths]
     return verbs.Restored(
         describe.describe_entry(staging, done, with_changes=True),
-        *(_spelled(conversation, each) for each in (conflicts, left, in_use)),
+        *(_spelled(conversation, each) for each in (conflicts, left, in_use, emptied, masked)),
     )
 
 
@@ -73,9 +78,14 @@ def fork_the_session(conversation: Conversation, request: verbs.Fork) -> verbs.F
     if request.at is None:
         state, unsteady = states.capture(staging)
         outcome.unsteady = _spelled(conversation, unsteady)
+        count = count_staged(staging)
     else:
         conversation.commands.log_progress()
+        mask_as_of_now(conversation)
         state, left = checkpoint.state_at(staging, request.at)
-        outcome.left = _spelled(conversation, left)
-    fork.make_forks(staging, request.names, state, is_pinned=request.is_pinned)
+        state, masked = without_secrets(staging, state)
+        outcome.left, outcome.masked = (_spelled(conversation, each) for each in (left, masked))
+        named = staging.checkpoints.named(request.at)
+        count = named.about.staged if named and not masked else 0
+    fork.make_forks(staging, request.names, state, is_pinned=request.is_pinned, count=count)
     return outcome

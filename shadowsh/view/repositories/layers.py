@@ -94,6 +94,10 @@ class Layers:
         except OSError:
             return False
         self.rebase_row(path, entry, is_conflict=is_conflict)
+        shown = row.staged if (row := self.ledger.rows.get(path)) else None
+        if entry and shown and is_file(entry) and shown.stamp[:3] == entry.stamp[:3]:
+            shown.content = entry.content  # by which it is found again, once the jail replaces it
+            self.transaction.keep_digests(path)
         return True
 
     def stored(self, files: Files, path: bytes, entry: Entry | None) -> Entry | None:

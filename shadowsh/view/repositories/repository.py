@@ -16,7 +16,7 @@ from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, is_under, join
 from shadowsh.store.entry import Entry, is_directory, is_file
 from shadowsh.view.gitplaces import inner_path
 from shadowsh.view.repositories.layers import Layers
-from shadowsh.view.repositories.record import Record
+from shadowsh.view.repositories.record import Anchor, Record
 
 RefFiles = dict[bytes, bytes]
 
@@ -122,6 +122,13 @@ class Repository:
                 files.pop(name, None)
                 files |= {} if (data := host.read(path, LARGEST_FILE)) is None else {name: data}
         return files
+
+    def record_from_here(self) -> Record:
+        """A record in which both sides stand where the host did when we last looked."""
+        host = self.host_refs()
+        heads = {name: refs.head_in(host, name) for name in filter(refs.is_head, host)}
+        anchors = {name: Anchor(head, head.commit) for name, head in heads.items()}
+        return Record(self.record.host_files, dict(host), anchors)
 
     def jail_files(self) -> RefFiles:
         """The jail's ref files: what it has written, over what the host had when we last looked.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from shadowsh.gitrepo import refs
-from shadowsh.gitrepo.landed import GitStep
+from shadowsh.gitrepo.landed import GitStep, Standing
 from shadowsh.gitrepo.mirror import OBJECT_FILE, count_objects
 from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.gitrepo.refs import Head, Refs, head_in
@@ -24,6 +24,19 @@ from shadowsh.view.watcher import Events
 
 _FACT = "repositories"
 INTERNAL = tuple(part for part in Part if part is not Part.PLAIN)
+
+
+def _step(repository: Repository, before: Refs, now: Refs) -> GitStep:
+    record = repository.record
+    moves = [move for move in refs.differences(before, now) if not move.name.startswith(OFFERED)]
+    step = GitStep(repository.directory, moves)
+    step.bases = {move.name: record.bases[move.name] for move in moves if move.name in record.bases}
+    step.standings = {
+        name: Standing(head_in(before, name), anchor.head, anchor.seen, anchor.is_parted)
+        for name, anchor in record.anchors.items()
+        if moves and not record.start
+    }
+    return step
 
 
 class Repositories:
@@ -101,11 +114,8 @@ class Repositories:
             return None
         if stale := self.new.pop(directory, None):
             stale.remove_mirror()
-        host, record = repository.host_refs(), repository.record
-        record.bases = dict(host)
-        heads = {name: head_in(host, name) for name in filter(refs.is_head, host)}
-        record.anchors = {name: Anchor(head, head.commit) for name, head in heads.items()}
-        self.followed[directory], self._logged[directory] = repository, host
+        repository.record = repository.record_from_here()
+        self.followed[directory], self._logged[directory] = repository, repository.host_refs()
         self.version += 1
         if since is not None:
             self._doubt_bases(repository, since)
@@ -270,10 +280,7 @@ class Repositories:
                 with self._tolerating(directory):
                     before, now = self._logged.get(directory), repository.jail_refs()
                     self._logged[directory] = now
-                    moves = refs.differences(now if before is None else before, now)
-                    steps.append(
-                        GitStep(directory, [m for m in moves if not m.name.startswith(OFFERED)])
-                    )
+                    steps.append(_step(repository, now if before is None else before, now))
         return steps
 
     def restage(self, step: GitStep) -> None:

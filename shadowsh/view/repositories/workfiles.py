@@ -122,16 +122,24 @@ class WorkFiles:
         return list(self.checked_out({path: own[path][1] for path in paths}).items())
 
     def shifted(
-        self, start: bytes | None, host: bytes | None, paths: Iterable[bytes] | None = None
+        self,
+        start: bytes | None,
+        host: bytes | None,
+        paths: Iterable[bytes] | None = None,
+        *,
+        among: dict[bytes, Row] | None = None,
     ) -> dict[bytes, Row]:
         """The rows as changes since the commit `start`, merged with the person's files.
 
         Only paths at which their commit `host` differs need that, unless `paths` names others.
+        `among` are changed rows to take in the place of the ledger's.
         """
-        layers, rows = self._layers, self._layers.ledger.rows
+        layers = self._layers
+        rows = layers.ledger.rows if among is None else among
         if paths is None:
             moved = self._differences(start, host).items()
-            blobs = {path: sides[0] for path, sides in moved if path in layers.ledger.changed}
+            changed = layers.ledger.changed if among is None else among
+            blobs = {path: sides[0] for path, sides in moved if path in changed}
         else:
             blobs = self.blobs(start, paths)
         shifted = {}

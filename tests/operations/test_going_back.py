@@ -1,0 +1,90 @@
+"""Going back to an entry of the log gives what a checkpoint from that moment gives."""
+
+import pytest
+
+LINES = "".join(f"{number}\n" for number in range(1, 31))
+STATE = """git for-each-ref; git rev-parse --symbolic-full-name HEAD; git status -s
+    find . -name .git -prune -o -print | sort; grep -r --exclude-dir=.git '[a-z]' | sort"""
+
+EDIT = "sed -i s/^2$/jail/ a.txt"
+COMMIT = f"{EDIT}; git commit -qam one"
+LATER = "sed -i s/^10$/later/ a.txt; git commit -qam later"
+MINE = """host sed -i s/^19$/mine/ a.txt b.txt; git rm -qr old; mkdir new; echo n > new/n
+    git add new; git commit -qam mine"""
+AGAIN = "host sed -i s/^28$/again/ a.txt; git commit -qam again"
+REBASE = "git rebase -q refs/shadowsh/main"
+
+HISTORIES = {
+    "both commit": (EDIT, [LATER, MINE]),
+    "the person commits twice": (EDIT, [MINE, LATER, AGAIN]),
+    "the person has packed the refs": (EDIT, [LATER, MINE, "host git gc -q"]),
+    "the person has edits too": (EDIT, [LATER, MINE, "host sed -i s/^25$/open/ a.txt"]),
+    "the jail had added it": (f"{EDIT}; git add a.txt", [LATER, MINE]),
+    "the jail goes to a branch": (EDIT, [f"git checkout -qb work; {LATER}", MINE]),
+    "the person goes to a branch": (EDIT, [LATER, "host git checkout -qb side", MINE]),
+    "the jail renames it": (EDIT, ["git mv a.txt c.txt; git commit -qam moved", MINE]),
+    "the jail rebases an edit": (EDIT, [LATER, MINE, REBASE]),
+    "the jail rebases a commit": (COMMIT, [MINE, REBASE, AGAIN]),
+    "both add to a commit": (COMMIT, [LATER, MINE]),
+    "only the person adds to a commit": (COMMIT, [MINE]),
+    "the jail had amended": (f"{COMMIT} --amend", [LATER]),
+    "a discard": (EDIT, [LATER, MINE, "shadow discard", AGAIN]),
+    "an undo": (EDIT, [LATER, "shadow undo", MINE]),
+    "an apply": (COMMIT, [LATER, "shadow apply --all --yes", MINE]),
+}
+
+
+def play(box, step):
+    where, _, script = step.partition(" ")
+    if where == "host":
+        box.host(script)
+        box.jail("true")
+    elif where == "shadow":
+        box.shadow(*script.split())
+    else:
+        box.jail(step)
+
+
+def state_of(box, session):
+    seen = box.jail(STATE, env={"SHADOWSH_SESSION": session}).stdout
+    changes = box.json("status", "--session", session)["changes"]
+    return seen, {c["path"]: (c["kind"], c["flags"], c.get("events")) for c in changes}
+
+
+@pytest.fixture
+def repository(box):
+    box.write({"a.txt": LINES, "b.txt": LINES, "old/kept": "kept\n"})
+    box.commit_all()
+    return box
+
+
+@pytest.mark.parametrize("history", HISTORIES)
+def test_an_id_gives_what_a_checkpoint_gives(repository, history):
+    box, (first, later) = repository, HISTORIES[history]
+    box.jail(first)
+    id_ = str(box.log()[-1]["id"])
+    box.shadow("checkpoint", "then")
+    for step in later:
+        play(box, step)
+    box.shadow("fork", "by-name", "--at", "then")
+    box.shadow("fork", "by-id", "--at", id_)
+    box.shadow("restore", id_)
+    wanted = state_of(box, "by-name")
+    assert "b.txt" not in wanted[1] and "jail" in wanted[0]
+    assert state_of(box, "default") == wanted
+    assert state_of(box, "by-id") == wanted
+
+
+def test_an_apply_after_going_back_keeps_the_persons_commit(repository):
+    box = repository
+    for step in (EDIT, LATER, MINE, "shadow restore 1", "shadow apply --all --yes"):
+        play(box, step)
+    assert box.host("grep '[a-z]' a.txt; git status -s").stdout == "jail\nmine\n M a.txt\n"
+
+
+def test_the_log_does_not_take_a_dropped_commit_for_a_rewrite(repository):
+    box = repository
+    for step in (EDIT, LATER, "git commit -qm more --allow-empty", "shadow restore 1"):
+        play(box, step)
+    events = [e for entry in box.log() for c in entry["changes"] for e in c.get("events", [])]
+    assert events and not any(event["loses_history"] for event in events)
