@@ -1,11 +1,14 @@
 """The difference between two texts, by lines."""
 
-from collections.abc import Hashable, Iterator, Sequence
+import io
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 CONTEXT = 3
 # The exact search keeps one bit for each pair of lines. Above this it is cut into parts.
 _MOST_PAIRS = 400_000_000
+_LONG_RUN = 64
+_NEAR = 2000
 
 
 class Edit(NamedTuple):
@@ -17,24 +20,63 @@ class Edit(NamedTuple):
     new_end: int
 
 
+Lines = Sequence[Hashable]
+Run = tuple[int, int, int]  # of equal lines: its two starts, and its length
+
+
 def split_lines(text: bytes) -> list[bytes]:
     """Split into lines that keep their newlines. As in git, a lone CR ends no line."""
-    lines = text.split(b"\n")
-    last = lines.pop()
-    return [line + b"\n" for line in lines] + ([last] if last else [])
+    return io.BytesIO(text).readlines()
 
 
-def _exact_matches(old: list[int], new: list[int], span: Edit) -> Iterator[tuple[int, int, int]]:
+def _longest(most: int, agree: Callable[[int, int], bool]) -> int:
+    """How far two sides agree. Whole slices are compared, which is far quicker than lines."""
+    at, step = 0, 4096
+    while step:
+        if at + step <= most and agree(at, at + step):
+            at += step
+        else:
+            step //= 8
+    return at
+
+
+def _trimmed(old: Lines, new: Lines, span: Edit) -> Edit:
+    """The span without the equal lines at its start and its end."""
+    a, a_end, b, b_end = span
+    shorter = min(a_end - a, b_end - b)
+    head = _longest(shorter, lambda i, j: old[a + i : a + j] == new[b + i : b + j])
+    tail = _longest(
+        shorter - head, lambda i, j: old[a_end - j : a_end - i] == new[b_end - j : b_end - i]
+    )
+    return Edit(a + head, a_end - tail, b + head, b_end - tail)
+
+
+def _exact_matches(old: Lines, new: Lines, span: Edit) -> Iterator[Run]:
+    numbers: dict[Hashable, int] = {}
+    left, right = (
+        [numbers.setdefault(line, len(numbers)) for line in side]
+        for side in (old[span.old_start : span.old_end], new[span.new_start : span.new_end])
+    )
+    if not right or min(right) > max(left, default=-1):  # they have no line in common
+        return
     from rapidfuzz.distance import Indel  # slow to import, and seldom needed
 
-    part = Indel.opcodes(old[span.old_start : span.old_end], new[span.new_start : span.new_end])
-    for block in part.as_matching_blocks():
+    for block in Indel.opcodes(left, right).as_matching_blocks():
         yield span.old_start + block.a, span.new_start + block.b, block.size
 
 
-def _anchor(old: list[int], new: list[int], span: Edit) -> tuple[int, int] | None:
+def _quick_anchor(old: Lines, new: Lines, span: Edit) -> tuple[int, int] | None:
+    """The middle line, if it starts a long run that has hardly moved."""
+    at = (span.old_start + span.old_end) // 2
+    run, middle = old[at : min(at + _LONG_RUN, span.old_end)], (span.new_start + span.new_end) // 2
+    near = range(max(span.new_start, middle - _NEAR), min(span.new_end - len(run), middle + _NEAR))
+    found = [i for i in near if new[i] == run[0] and new[i : i + len(run)] == run]
+    return (at, found[0]) if len(found) == 1 and len(run) == _LONG_RUN else None
+
+
+def _anchor(old: Lines, new: Lines, span: Edit) -> tuple[int, int] | None:
     """A line near the middle that occurs once on each side."""
-    places: list[dict[int, int]] = [{}, {}]
+    places: list[dict[Hashable, int]] = [{}, {}]
     sides = ((old, span.old_start, span.old_end), (new, span.new_start, span.new_end))
     for seen, (lines, start, end) in zip(places, sides, strict=True):
         for at in range(start, end):
@@ -48,40 +90,29 @@ def _anchor(old: list[int], new: list[int], span: Edit) -> tuple[int, int] | Non
     )
 
 
-def _matches(old: list[int], new: list[int]) -> list[tuple[int, int, int]]:
-    """Runs of equal lines, as their two starts and their length."""
-    found: list[tuple[int, int, int]] = []
+def _matches(old: Lines, new: Lines) -> list[Run]:
+    found: list[Run] = []
     pending = [(Edit(0, len(old), 0, len(new)), 0)]
     while pending:
-        span, depth = pending.pop()
+        whole, depth = pending.pop()
+        span = _trimmed(old, new, whole)
+        found.append((whole.old_start, whole.new_start, span.old_start - whole.old_start))
+        found.append((span.old_end, span.new_end, whole.old_end - span.old_end))
         if (span.old_end - span.old_start) * (span.new_end - span.new_start) <= _MOST_PAIRS:
             found += _exact_matches(old, new, span)
-        elif depth < 12 and (anchor := _anchor(old, new, span)):
-            found.append((*anchor, 1))
+        elif depth < 12 and (anchor := _quick_anchor(old, new, span) or _anchor(old, new, span)):
             pending.append((span._replace(old_end=anchor[0], new_end=anchor[1]), depth + 1))
-            pending.append(
-                (span._replace(old_start=anchor[0] + 1, new_start=anchor[1] + 1), depth + 1)
-            )
+            pending.append((span._replace(old_start=anchor[0], new_start=anchor[1]), depth + 1))
     return sorted(run for run in found if run[2])
 
 
-def edits(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Edit]:
-    """The edits that turn `old` into `new`, in order."""
-    shorter = min(len(old), len(new))
-    head = next((at for at in range(shorter) if old[at] != new[at]), shorter)
-    tail = next(
-        (at for at in range(shorter - head) if old[-1 - at] != new[-1 - at]), shorter - head
-    )
-    numbers: dict[Hashable, int] = {}
-    left, right = (
-        [numbers.setdefault(line, len(numbers)) for line in side[head : len(side) - tail]]
-        for side in (old, new)
-    )
+def edits(old: Lines, new: Lines) -> list[Edit]:
+    """The edits that turn `old` into `new`, in order. Both are sequences of one type."""
     found = []
     old_at = new_at = 0
-    for old_start, new_start, size in [*_matches(left, right), (len(left), len(right), 0)]:
+    for old_start, new_start, size in [*_matches(old, new), (len(old), len(new), 0)]:
         if (old_at, new_at) != (old_start, new_start):
-            found.append(Edit(head + old_at, head + old_start, head + new_at, head + new_start))
+            found.append(Edit(old_at, old_start, new_at, new_start))
         old_at, new_at = old_start + size, new_start + size
     return found
 

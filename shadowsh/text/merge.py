@@ -27,15 +27,17 @@ def _regions(sides: list[list[Edit]]) -> Iterator[list[tuple[Edit, int]]]:
     As in git, edits that only touch are grouped too, unless both just rewrite their own lines.
     """
     region: list[tuple[Edit, int]] = []
+    last: Edit | None = None  # of the region's edits, the first that reaches furthest
     for edit, side in sorted((edit, side) for side, edits in enumerate(sides) for edit in edits):
-        last = max((each for each, _ in region), key=lambda each: each.old_end, default=None)
         if last and (
             edit.old_start > last.old_end
             or (edit.old_start == last.old_end and _keeps_length(edit) and _keeps_length(last))
         ):
             yield region
-            region = []
+            region, last = [], None
         region.append((edit, side))
+        if last is None or edit.old_end > last.old_end:
+            last = edit
     if region:
         yield region
 

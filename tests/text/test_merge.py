@@ -1,9 +1,11 @@
+import random
 import subprocess
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shadowsh.text import linediff
 from shadowsh.text.merge import merge_for_editing, merge_texts
 
 BASE = [f"line {number}\n" for number in range(12)]
@@ -68,3 +70,17 @@ def test_two_encodings_are_merged_only_for_a_person_to_edit(converted):
     versions = "a\nb\n".encode("utf-16"), "A\nb\n".encode("utf-16"), "a\nB\n".encode(converted)
     assert merge_texts(*versions) is None
     assert merge_for_editing(*versions) == b"A\nB\n"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_edits_of_a_long_text_are_its_changes_and_no_more(seed):
+    chance = random.Random(seed)
+    old = [b"%d\n" % (chance.randrange(50) if seed % 2 else n) for n in range(60_000)]
+    new, changed = list(old), sorted(chance.sample(range(len(old)), 5 * seed + 2), reverse=True)
+    for at in changed:
+        new[at : at + chance.randrange(2)] = [b"new\n"] * chance.randint(1, 3)
+    rebuilt, found = list(old), linediff.edits(old, new)
+    for edit in reversed(found):
+        rebuilt[edit.old_start : edit.old_end] = new[edit.new_start : edit.new_end]
+    assert rebuilt == new
+    assert sum(edit.old_end - edit.old_start for edit in found) <= len(changed)
