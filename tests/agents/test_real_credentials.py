@@ -7,7 +7,7 @@ from contextlib import chdir, suppress
 
 import pytest
 from credentials.keyed import found_in_state, search_command
-from credentials.keyed_world import certified, make_certificates
+from worldparts import certified, make_certificates
 
 from agents.real_agents import AGENTS, KEY
 from agents.scripted_model import ScriptedModel
@@ -32,7 +32,7 @@ def memory_of(pid):
 
 class ModelOverTls(ScriptedModel):
     def server_activate(self):
-        make_certificates(["DNS:localhost"])
+        make_certificates(["localhost"])
         super().server_activate()
         certified(self)
 

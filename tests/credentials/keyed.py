@@ -1,10 +1,10 @@
 """Driving keyed_world.py, and searching for a key."""
 
 import json
-import os
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
+
+from worldparts import entered
 
 from support import PYTHON, write_files
 
@@ -80,18 +80,10 @@ def keyed_world(box):
     """Put a sandbox into a world whose server accepts KEY, and trust that server's CA."""
     directory = box.root / "world"
     write_files(directory, {"page": "served", "open/page": "open", "keys": KEY, "heard": ""})
-    program = [PYTHON, Path(__file__).with_name("keyed_world.py")]
-    with box.started("unshare", "-rmn", *program, cwd=directory, stdin=subprocess.PIPE) as process:
-        assert process.stdout.readline() == "ready\n", process.stderr.read()
-        enter = f"nsenter --preserve-credentials -U -m -n -t{process.pid} --wd=.".split()
-        box.prefix = [*enter, "unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}"]
+    with entered(box, "credentials.keyed_world", directory):
         write_files(box.home, {"company-ca.pem": (directory / "ca.pem").read_text()})
         box.env |= dict.fromkeys(CA_VARIABLES, str(box.home / "company-ca.pem"))
-        try:
-            yield KeyedWorld(directory)
-        finally:
-            box.shadow("stop", "--all")
-            box.prefix = []
+        yield KeyedWorld(directory)
 
 
 def search_command(box, key=KEY):

@@ -9,20 +9,15 @@ that it accepts are the lines of the file `keys`.
 import base64
 import json
 import os
-import select
-import socket
-import socketserver
-import ssl
 import subprocess
-import sys
-import tempfile
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
-PUBLIC = "192.0.2.10"
+import worldparts
+from worldparts import ONLY_BY_PROXY, PROXY_LOGIN, PUBLIC, Server, certified, join
+
 NAMES = ("api.test", "git.test", "other.test", "registry.test", "a.wild.test", "proxy.test")
-ONLY_BY_PROXY = "far.test"
+PRIVATE, PRIVATE_NAME = "10.1.2.3", "inner.test"
 
 
 def note(**fields):
@@ -104,65 +99,28 @@ class Proxy(Web):
 
     def do_CONNECT(self):
         self.close_connection = True
-        if self.headers["Proxy-Authorization"] != "Basic bWU6bWFkZS11cA==":  # me:made-up
+        if self.headers["Proxy-Authorization"] != PROXY_LOGIN:
             self.send_error(407)
             return
         note(tunnel=self.path)
         self.send_response(200)
         self.end_headers()
-        with socket.create_connection((PUBLIC, int(self.path.rpartition(":")[2]))) as far:
-            ends = {far: self.connection, self.connection: far}
-            while data := (ready := select.select(ends, [], [])[0][0]).recv(1 << 16):
-                ends[ready].sendall(data)
+        join(self.connection, PUBLIC, int(self.path.rpartition(":")[2]))
 
 
-class Server(ThreadingHTTPServer):
-    def server_bind(self):
-        socketserver.TCPServer.server_bind(self)
-
-    def handle_error(self, *_):
-        pass
+class Socks(worldparts.Socks):
+    def note(self, target):
+        note(tunnel=target)
 
 
-def make_certificates(names):
-    """Write ca.pem, and server.pem and server.key for those subject alternative names."""
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    for rest in (
-        "-subj /CN=Company -keyout ca.key -out ca.pem -addext keyUsage=critical,keyCertSign",
-        "-subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key "
-        f"-addext basicConstraints=CA:FALSE -addext subjectAltName={','.join(names)}",
-    ):
-        subprocess.run(f"{request} {rest}".split(), check=True, capture_output=True)
-
-
-def certified(server):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("server.pem", "server.key")
-    server.socket = context.wrap_socket(
-        server.socket, server_side=True, do_handshake_on_connect=False
-    )
-    return server
-
-
-def main():
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    subprocess.run(["ip", "address", "add", PUBLIC, "dev", "lo"], check=True)
-    hosts = f"127.0.0.1 localhost\n{PUBLIC} {' '.join(NAMES)}\n"
-    for path, text in {"hosts": hosts, "resolv.conf": "nameserver 127.0.0.1\n"}.items():
-        with tempfile.NamedTemporaryFile("w") as file:
-            file.write(text)
-            file.flush()
-            subprocess.run(["mount", "--bind", file.name, f"/etc/{path}"], check=True)
-    make_certificates(f"DNS:{name}" for name in (*NAMES, ONLY_BY_PROXY, "localhost"))
-    for server in (
-        *(Server(("", port), Web) for port in (80, 8080)),
-        *(certified(Server(("", port), Web)) for port in (443, 8443)),
-        Server((PUBLIC, 3128), Proxy),
-    ):
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-    print("ready", flush=True)
-    sys.stdin.read()
-
-
-if __name__ == "__main__":
-    main()
+worldparts.set_up_network(
+    [PUBLIC, PRIVATE], f"{PUBLIC} {' '.join(NAMES)}\n{PRIVATE} {PRIVATE_NAME}\n"
+)
+worldparts.make_certificates([*NAMES, PRIVATE_NAME, ONLY_BY_PROXY, "localhost"])
+worldparts.serve_until_input_ends(
+    *(Server(("", port), Web) for port in (80, 8080)),
+    *(certified(Server(("", port), Web)) for port in (443, 8443)),
+    Server((PUBLIC, 3128), Proxy),
+    certified(Server((PUBLIC, 3129), Proxy)),
+    Server((PUBLIC, 1080), Socks),
+)

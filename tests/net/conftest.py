@@ -1,10 +1,9 @@
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
+from worldparts import entered
 
-from support import PYTHON, write_files
+from support import write_files
 
 
 class World:
@@ -29,19 +28,7 @@ class World:
 def world(box):
     directory = box.home / "world"
     write_files(directory, {"page": "served"})
-    program = [PYTHON, Path(__file__).with_name("world.py")]
-    with box.started("unshare", "-rmn", *program, cwd=directory, stdin=subprocess.PIPE) as process:
-        assert process.stdout.readline() == "ready\n", process.stderr.read()
-        enter = [
-            "nsenter",
-            "--preserve-credentials",
-            *["-U", "-m", "-n"],
-            f"-t{process.pid}",
-            "--wd=.",
-        ]
-        box.prefix = [*enter, "unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}"]
+    with entered(box, "net.world", directory) as enter:
         names = ("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "NODE_EXTRA_CA_CERTS")
         box.env |= dict.fromkeys([*names, "npm_config_cafile"], str(directory / "ca.pem"))
         yield World(directory, enter)
-        box.shadow("stop", "--all")
-        box.prefix = []

@@ -3,21 +3,17 @@ Start it in new user, mount and network namespaces, in the directory that it is 
 Each query and request that arrives is added to the file `heard`."""
 
 import functools
-import select
-import socket
 import socketserver
-import ssl
-import subprocess
-import sys
-import tempfile
-import threading
 import urllib.request
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
+
+import worldparts
+from worldparts import ONLY_BY_PROXY, PROXY_LOGIN, PUBLIC, Server, certified, join
 
 from shadowsh.net import dns
 from shadowsh.policy import addresses
 
-PUBLIC, PRIVATE = "192.0.2.10", "10.1.2.3"
+PRIVATE = "10.1.2.3"
 NAMES = {
     **dict.fromkeys(("good.test", "evil.test", "a.wild.test", "wild.test", "proxy.test"), PUBLIC),
     **dict.fromkeys(("pypi.org", "registry.npmjs.org"), PUBLIC),
@@ -25,7 +21,6 @@ NAMES = {
     "inner.test": PRIVATE,
     "sneaky.test": "127.0.0.1",
 }
-ONLY_BY_PROXY = "far.test"
 heard = functools.partial(print, file=open("heard", "a"), flush=True)  # noqa: SIM115
 
 
@@ -58,13 +53,6 @@ class Web(SimpleHTTPRequestHandler):
         pass
 
 
-def join(near, host, port):
-    with socket.create_connection((PUBLIC if host == ONLY_BY_PROXY else host, port)) as far:
-        ends = {far: near, near: far}
-        while data := (ready := select.select(ends, [], [])[0][0]).recv(1 << 16):
-            ends[ready].sendall(data)
-
-
 class Greeter(socketserver.StreamRequestHandler):
     """It speaks first, as ssh and SMTP servers do, and then repeats a line."""
 
@@ -73,22 +61,9 @@ class Greeter(socketserver.StreamRequestHandler):
         self.wfile.write(self.rfile.readline())
 
 
-class Socks(socketserver.StreamRequestHandler):
-    def _field(self):
-        return self.rfile.read(self.rfile.read(1)[0])
-
-    def handle(self):
-        read, write = self.rfile.read, self.wfile.write
-        read(1), self._field(), write(b"\5\2"), read(1)
-        if (self._field(), self._field()) != (b"me", b"made-up"):
-            write(b"\1\1")
-            return
-        write(b"\1\0")
-        host = self._field().decode() if read(4)[3] == 3 else socket.inet_ntoa(read(4))
-        port = int.from_bytes(read(2))
-        heard("socks", f"{host}:{port}")
-        write(b"\5\0\0\1" + bytes(6))
-        join(self.connection, host, port)
+class Socks(worldparts.Socks):
+    def note(self, target):
+        heard("socks", target)
 
 
 class Proxy(Web):
@@ -98,7 +73,7 @@ class Proxy(Web):
         heard("proxy", self.command, self.path)
 
     def _is_refused(self, wanted):
-        is_known = self.headers["Proxy-Authorization"] == "Basic bWU6bWFkZS11cA=="  # me:made-up
+        is_known = self.headers["Proxy-Authorization"] == PROXY_LOGIN
         if not (is_known and wanted):
             self.send_error(403 if is_known else 407)
         return not (is_known and wanted)
@@ -120,43 +95,9 @@ class Proxy(Web):
             self.wfile.write(body)
 
 
-class Server(ThreadingHTTPServer):
-    def server_bind(self):
-        socketserver.TCPServer.server_bind(self)
-
-    def handle_error(self, *_):
-        pass
-
-
-def make_certificate():
-    names = ",".join(f"DNS:{name}" for name in (*NAMES, ONLY_BY_PROXY))
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    files = ["-keyout", "key.pem", "-out", "ca.pem", "-addext", f"subjectAltName={names}"]
-    subprocess.run([*command.split(), *files], check=True, stderr=subprocess.DEVNULL)
-
-
-def certified(server):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("ca.pem", "key.pem")
-    server.socket = context.wrap_socket(
-        server.socket, server_side=True, do_handshake_on_connect=False
-    )
-    return server
-
-
-subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-for address in (PUBLIC, PRIVATE):
-    subprocess.run(["ip", "address", "add", address, "dev", "lo"], check=True)
-for path, text in {
-    "hosts": "127.0.0.1 localhost\n",
-    "resolv.conf": "nameserver 127.0.0.1\n",
-}.items():
-    with tempfile.NamedTemporaryFile("w") as file:
-        file.write(text)
-        file.flush()
-        subprocess.run(["mount", "--bind", file.name, f"/etc/{path}"], check=True)
-make_certificate()
-for server in (
+worldparts.set_up_network([PUBLIC, PRIVATE])
+worldparts.make_certificates([*NAMES, ONLY_BY_PROXY])
+worldparts.serve_until_input_ends(
     socketserver.UDPServer(("127.0.0.1", 53), Resolver),
     *(Server(("", port), Web) for port in (80, 8080)),
     certified(Server(("", 443), Web)),
@@ -165,7 +106,4 @@ for server in (
     certified(Server((PUBLIC, 3129), Proxy)),
     Server((PUBLIC, 1080), Socks),
     Server(("", 22), Greeter),
-):
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-print("ready", flush=True)
-sys.stdin.read()
+)
