@@ -262,8 +262,9 @@ def test_watching_all_sessions_makes_new_attempts_ask(box, world):
         screen.wait_for("no sessions")
         with box.started("shadow", "attempt", "-n1", "--", "curl", "-sf", "good.test/page") as run:
             name = screen.wait_for(r"(\S+) +asking .* \? good.test:80 is wanted by \$ curl")[1]
-            while f"> {name}" not in (before := screen.wait_for(r"> \S+")[0]):
-                screen.press("j", rf"(?!{before}\b)> ")
+            # The cursor stays on the session that was listed first, which may be the other one.
+            if (cursor := screen.wait_for(r"(?m)^> (\S+)"))[1] != name:
+                screen.press("k" if name in cursor.string[: cursor.start()] else "j", f"> {name}")
             screen.press("\r", r"\[o\]nce")
             press_when_read(screen, "o", "allowed good.test:80, once")
             assert run.wait(PATIENCE) == 0
