@@ -100,6 +100,7 @@ class CredentialUsed(TypedDict):
     path: str
     status: int  # 0 if no reply came
     count: int
+    refused: bool  # by a rule or by the person, so it never left the machine
 
 
 class LogEntry(TypedDict):

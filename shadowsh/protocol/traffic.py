@@ -28,6 +28,7 @@ class CredentialUse(msgspec.Struct, frozen=True):
     path: str
     status: int  # 0 if no reply came
     count: int = 1
+    refused: bool = False  # by a rule or by the person, so it never left the machine
 
 
 class Traffic:
@@ -50,7 +51,7 @@ class Traffic:
     def add_use(self, new: CredentialUse) -> None:
         key = replace(new, count=1)
         if key not in self._uses and len(self._uses) >= MOST_USES:
-            key = CredentialUse(new.variable, OTHERS, 0, "*", "*", 0)
+            key = CredentialUse(new.variable, OTHERS, 0, "*", "*", 0, refused=new.refused)
         self._uses[key] = self._uses.get(key, 0) + new.count
 
     def add_all(self, connections: Iterable[Connection], uses: Iterable[CredentialUse]) -> None:

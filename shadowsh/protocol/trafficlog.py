@@ -23,13 +23,16 @@ class ConnectionRecord:
         self.is_made = False  # one that never reached its host is not listed
         self._counted: tuple[int, int] | None = None
 
-    def note_use(self, variable: str, method: str, path: str, status: int) -> None:
+    def note_use(
+        self, variable: str, method: str, path: str, status: int, *, refused: bool = False
+    ) -> None:
         """Record a request that carried a credential. `status` is 0 if no reply came.
 
         The query is left out, since it often holds a secret.
         """
         method, path = _shown(method, _LONGEST_METHOD), _shown(path.split("?")[0], _LONGEST_PATH)
-        self._account.add_use(CredentialUse(variable, self.host, self.port, method, path, status))
+        use = CredentialUse(variable, self.host, self.port, method, path, status, refused=refused)
+        self._account.add_use(use)
 
     def count_into(self, traffic: Traffic) -> None:
         """Add what has crossed since the last call."""

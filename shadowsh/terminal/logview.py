@@ -90,7 +90,7 @@ def _traffic_lines(entry: LogEntry) -> list[summary.Line]:
     ]
     uses = [
         summary.Line(
-            "used",
+            "refused" if use["refused"] else "used",
             printable(os.fsencode("{variable}: {method} {host}{path}".format_map(use))),
             str(use["status"] or "no status")
             + (f", {use['count']:,} times" if use["count"] > 1 else ""),

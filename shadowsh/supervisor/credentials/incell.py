@@ -43,7 +43,9 @@ class _Caller:
         return self._asker.admits_request(inner, host, port, question.method, question.path)
 
     def used(self, use: Use) -> None:
-        self._allowed.record.note_use(use.variable, use.method, use.path, use.status)
+        self._allowed.record.note_use(
+            use.variable, use.method, use.path, use.status, refused=use.refused
+        )
 
     def counted(self, sent: int, received: int) -> None:
         self._allowed.record.sent += sent
