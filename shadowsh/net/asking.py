@@ -80,6 +80,11 @@ class Asker:
         return rules._replace(allowed=(*rules.allowed, *self._passes)) if self._passes else rules
 
     @property
+    def passes(self) -> tuple[Rule, ...]:
+        """The hosts of the open connections that have a yes for once."""
+        return tuple(self._passes)
+
+    @property
     def is_on(self) -> bool:
         return self._person.is_asked()
 

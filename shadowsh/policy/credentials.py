@@ -21,7 +21,7 @@ class Credential:
 
     One that `is_configured` was named by the person: it allows its hosts, and `name` is the
     variable that holds its stand-in. Any other was found in a tool's settings. It counts only for
-    a host that is allowed anyway, and whoever found it puts the stand-in where the tool reads it.
+    a host that the person has named, and whoever found it puts the stand-in where the tool looks.
     """
 
     name: str

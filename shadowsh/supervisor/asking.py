@@ -38,10 +38,11 @@ class Asking:
 
     def person_for(self, options: Table, cell: Cell) -> Person:
         """How a new cell asks. `options` are those of the run that it is for."""
-        is_asked, command_of = partial(self._is_asked, options), partial(self._command_of, cell)
+        is_asked, command_of = partial(self.is_asked, options), partial(self._command_of, cell)
         return Person(self.questions, is_asked, command_of)
 
-    def _is_asked(self, options: Table) -> bool:
+    def is_asked(self, options: Table) -> bool:
+        """Whether a run with these options asks, as things are now."""
         if "ask" in options:
             return bool(options["ask"])
         return self._live.config.ask or has_answerer(self._location.project, self._location.name)

@@ -86,11 +86,11 @@ class Cells:
         self._retired: set[Cell] = set()  # once sealed; their jobs run on
         self._last_used = 0.0
         self._registries = SessionRegistries(workspace, live, lambda: self._first_environment)
-        self.credentials = SessionCredentials(live, workspace, self._registries)
+        self.asking = Asking(location, live, workspace)
+        self.credentials = SessionCredentials(live, workspace, self._registries, self.asking)
         self.live_ports = LivePorts(self.of_commands)
         self.ports = ConfiguredPorts(self.live_ports)
         self.inside = InsideListener()
-        self.asking = Asking(location, live, workspace)
         self.with_shadow = ShadowOnPath("")
         self._is_closed = False
         self.pointer_hints = PointerHints()

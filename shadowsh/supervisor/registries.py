@@ -13,7 +13,7 @@ from shadowsh.policy.environment import as_mapping
 from shadowsh.policy.registries import variables
 from shadowsh.policy.registries.files import RegistryFiles, given_variables
 from shadowsh.policy.registries.logins import Login, Logins, with_marks
-from shadowsh.policy.registries.use import is_named, reading_rules
+from shadowsh.policy.registries.use import is_named, is_private, reading_rules
 from shadowsh.supervisor.livesettings import LiveSettings
 from shadowsh.supervisor.workspace import Workspace
 
@@ -96,15 +96,24 @@ class SessionRegistries:
         return tuple(f"{name}={value}" for name, value in values.items() if name not in given)
 
     def credentials(
-        self, environment: bytes, allowed: tuple[Rule, ...], configured: list[Credential]
+        self,
+        environment: bytes,
+        allowed: tuple[Rule, ...],
+        configured: list[Credential],
+        *,
+        is_asked: bool,
     ) -> list[Credential]:
-        """The logins for the hosts that `allowed` names. `environment` must be from the host."""
-        if not allowed:
+        """The logins for the hosts that `allowed` names. `environment` must be from the host.
+
+        Where the person `is_asked`, an answer may name any private host while the command runs, and
+        by then it is too late to make the command trust the proxy. So it gets those logins too.
+        """
+        if not (allowed or is_asked):
             return []
         in_files = self._current(is_checked=True).files.logins
         logins = with_marks([*in_files, *self._variables(environment)[1]])
-        named = (login for login in logins if is_named(login, allowed))
-        return list(filter(None, (_as_credential(login, configured) for login in named)))
+        wanted = filter(is_private if is_asked else lambda login: is_named(login, allowed), logins)
+        return list(filter(None, (_as_credential(login, configured) for login in wanted)))
 
     @property
     def authorities(self) -> tuple[str, ...]:

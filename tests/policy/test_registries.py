@@ -4,14 +4,15 @@ import base64
 import hashlib
 import json
 import os
-import shutil
 
 import pytest
 from credentials.keyed import COMPANY_PROXY, KEY, found_in_state, keyed_world, search_command
 
-from support import PYTHON, make_npm_package, make_wheel, write_files
+from agents.made_up import run_as
+from support import PATIENCE, PYTHON, make_npm_package, make_wheel, wait_until, write_files
 
 HOST = "registry.test"
+RUST = os.environ.get("SHADOWSH_TEST_RUST")  # the directory of cargo and rustc, 1.74 or later
 PIP = f"{PYTHON} -m pip install -q --disable-pip-version-check --retries 0 --target /tmp/pip one"
 UV = f"uv pip install -q --python {PYTHON} --target /tmp/uv one"
 NPM = "npm install --no-update-notifier --no-fund --fetch-retries 0 @corp/two >&2"
@@ -131,12 +132,50 @@ def test_a_start_up_file_may_export_the_login_again(box, world):
     assert output.startswith("servedexport") and KEY not in output
 
 
-def test_an_open_network_does_not_get_the_token(box, world):
+@pytest.mark.parametrize("options", [[], ["--ask"]])
+def test_an_open_network_does_not_get_the_token(box, world, options):
     write_files(box.home, {".npmrc": npmrc()})
     script = f"{CURL} https://{HOST}/page"
-    assert box.shadow("run", "--allow-network", "--", "sh", "-c", script).stdout == "who are you?"
+    said = box.shadow("run", "--allow-network", *options, "--", "sh", "-c", script).stdout
+    assert said == "who are you?"
     box.shadow("allow", HOST)
     assert box.jail(script).stdout == "served"
+
+
+@pytest.mark.parametrize("choice", ["once", "session"])
+def test_a_yes_to_a_question_names_the_host(box, world, choice):
+    write_files(box.home, {".npmrc": npmrc()})
+    box.configure('ask_timeout = "10m"')
+    script = f"echo; {CURL} https://{HOST}/page"
+    with box.started("shadow", "run", "--ask", "--", "sh", "-c", script) as run:
+        run.stdout.readline()
+        (request,) = wait_until(box.api().requests)
+        assert world.heard == []
+        box.api().answer(request["id"], choice)
+        assert run.communicate(timeout=PATIENCE)[0] == "served"
+    assert found_in_state(box) == []
+
+
+def test_a_running_job_loses_the_token_when_its_host_is_no_longer_named(box, world):
+    write_files(box.home, {".npmrc": npmrc()})
+    box.configure(f'allow_network = true\nallow_host = ["{HOST}"]')
+    fetch = f"{CURL} https://{HOST}/page"
+    with box.job(f"echo; {fetch}; echo; read; {fetch}") as job:
+        assert job.stdout.readline() == "served\n"
+        box.configure("allow_network = true")
+        assert job.communicate("\n", PATIENCE)[0] == "who are you?"
+
+
+def test_an_agents_commands_have_the_token_and_its_own_host_is_not_named(box, world):
+    write_files(box.home, {".npmrc": npmrc()})
+    fetch = f"{CURL} https://{HOST}/page"
+    options = ["--allow-host", HOST]
+    assert run_as(box, "claude", f"print(sh({fetch!r}))", options=options).stdout == "served\n"
+    stand_in = box.jail("sed -n 's/.*_authToken=//p' ~/.npmrc").stdout.strip()
+    own = ["curl", "-s", "--oauth2-bearer", stand_in, f"https://{HOST}/page"]
+    box.env["ANTHROPIC_BASE_URL"] = f"https://{HOST}"
+    said = run_as(box, "claude", f"subprocess.run({own})", options=["--ask"]).stdout
+    assert said == "who are you?"
 
 
 def test_a_renewed_token_counts_from_the_next_command(box, world):
@@ -188,6 +227,7 @@ def publish_crate(box, world):
     box.write({"Cargo.toml": manifest.replace("three", "app") + needs, "src/lib.rs": ""})
 
 
+@pytest.mark.skipif(not RUST, reason="needs SHADOWSH_TEST_RUST, which CI sets")
 @pytest.mark.parametrize("setup", ["plain", "toolchain", "home", "variable"])
 def test_cargo(box, world, setup):
     publish_crate(box, world)
@@ -200,16 +240,8 @@ def test_cargo(box, world, setup):
         write_files(box.home, {".cargo/credentials.toml": f'registries.my-corp.token = "{KEY}"'})
     if setup != "plain":
         write_files(box.home, {".cargo/bin/cargo": ""})
-    # Without cargo, curl sends the token as cargo would.
-    fetch = f"""token=$CARGO_REGISTRIES_MY_CORP_TOKEN
-        test "$token" || token=$(grep ^token ~/.cargo/credentials.toml | cut -d'"' -f2)
-        grep -q cargo:token ~/.cargo/config.toml
-        curl -sSfo /dev/null -H "Authorization: $token" https://{HOST}/three.crate"""
-    named = os.environ.get("SHADOWSH_TEST_CARGO")
-    if cargo := named or shutil.which("cargo", path=box.env["PATH"]):
-        box.env["PATH"] += f":{os.path.dirname(cargo)}"
-        fetch = "cargo fetch"
+    box.env["PATH"] = f"{RUST}:{box.env['PATH']}"
     options = ["--also", "~"] if setup == "home" else []
-    assert allowed(box, f"{fetch}; {search_command(box)}", *options).stdout == "searched\n"
+    assert allowed(box, f"cargo fetch; {search_command(box)}", *options).stdout == "searched\n"
     assert world.keys == {KEY} and world.heard[-1]["path"] == "/three.crate"
     assert found_in_state(box) == []

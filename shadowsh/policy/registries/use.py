@@ -19,13 +19,22 @@ def is_public(url: str) -> bool:
     return bool((place := endpoint(url)) and place[0] in _PUBLIC)
 
 
+def is_private(login: Login) -> bool:
+    """Whether a login is one that is used once its host is named."""
+    return login.host not in _PUBLIC
+
+
+def names(allowed: Iterable[Rule], host: str | Address, port: int) -> bool:
+    """Whether one of the rules names a host. A preset's wildcard does not."""
+    return any(rule.covers(host, port) for rule in allowed if rule.host not in _PUBLIC)
+
+
 def is_named(login: Login, allowed: Iterable[Rule]) -> bool:
-    """Whether the person has allowed a login's host by name. A preset does not count."""
+    """Whether the person has allowed a login's host by name."""
     host: str | Address = login.host
     with suppress(ValueError):  # a name
         host = ip_address(login.host)
-    rules = (rule for rule in allowed if rule.host not in _PUBLIC)
-    return login.host not in _PUBLIC and any(rule.covers(host, login.port) for rule in rules)
+    return is_private(login) and names(allowed, host, login.port)
 
 
 def reading_rules(login: Login) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from shadowsh.net.asking import Asker
 from shadowsh.net.outbound import AllowedConnection
 from shadowsh.policy.credentials import Credential
 from shadowsh.policy.network import Rules
+from shadowsh.policy.registries.use import names
 from shadowsh.protocol.blocks import Block
 from shadowsh.proxy import messages
 from shadowsh.proxy.handle import Connection, CredentialProxy
@@ -58,17 +59,19 @@ class _Caller:
 class CellCredentials:
     """The credentials that a cell's connections may use. It is the cell's interceptor.
 
-    `rules` gives the cell's other network rules, and `settings` its configured credentials, both
-    as they are at each call.
+    `rules` gives the cell's other network rules, `named` those of them that the person wrote, and
+    `settings` its configured credentials, all as they are at each call.
     """
 
     def __init__(
         self,
         proxy: CredentialProxy,
         rules: Callable[[], Rules],
+        named: Callable[[], Rules],
         settings: Callable[[], dict[str, CredentialSetting]],
     ) -> None:
-        self._proxy, self._other_rules, self._settings = proxy, rules, settings
+        self._proxy, self._settings = proxy, settings
+        self._other_rules, self._named = rules, named
         self.held: tuple[Credential, ...] = ()  # as the latest command found them
         self.trust = Trust()
         self.asker: Asker | None = None  # the cell's, which is given before any credential is
@@ -85,7 +88,13 @@ class CellCredentials:
                 yield dataclasses.replace(credential, hosts=hosts, allow=now.allow, ask=now.ask)
 
     def _for(self, allowed: AllowedConnection) -> list[Credential]:
-        return [each for each in self._in_force() if each.covers(allowed.host, allowed.port)]
+        """A connection's credentials. A registry's login counts only while its host is named."""
+        host, port = allowed.host, allowed.port
+        found = [each for each in self._in_force() if each.covers(host, port)]
+        if not found or any(each.is_configured for each in found):
+            return found
+        assert self.asker
+        return found if names((*self._named().allowed, *self.asker.passes), host, port) else []
 
     def rules(self) -> Rules:
         """The cell's network rules, with the hosts that its credentials allow."""

@@ -21,6 +21,7 @@ from shadowsh.proxy.handle import CredentialProxy
 from shadowsh.proxy.messages import Trust
 from shadowsh.proxy.rules import parse_rule
 from shadowsh.secrets.standins import stand_in_for
+from shadowsh.supervisor.asking import Asking
 from shadowsh.supervisor.credentials.incell import CellCredentials
 from shadowsh.supervisor.credentials.provision import Missing, Provision
 from shadowsh.supervisor.credentials.values import Values
@@ -31,9 +32,9 @@ from shadowsh.supervisor.workspace import Workspace
 _BUNDLES = "/run/shadowsh/certificates"
 
 
-def _is_allowed(rule: Rule, rules: Rules) -> bool:
+def _is_denied(rule: Rule, rules: Rules) -> bool:
     host = rule.host if isinstance(rule.host, str) else rule.host.network_address
-    return rules.allows(host, rule.port)
+    return rules.denies(host, rule.port)
 
 
 def _check_rules(variable: str, setting: CredentialSetting) -> None:
@@ -54,8 +55,13 @@ class SessionCredentials:
     """Owns the session's proxy, whose process starts only when a command has a credential."""
 
     def __init__(
-        self, live: LiveSettings, workspace: Workspace, registries: SessionRegistries
+        self,
+        live: LiveSettings,
+        workspace: Workspace,
+        registries: SessionRegistries,
+        asking: Asking,
     ) -> None:
+        self._asking = asking
         self._live, self._workspace, self._registries = live, workspace, registries
         self._proxy, self._values = CredentialProxy(), Values(workspace)
         self._lock = threading.Lock()
@@ -67,7 +73,7 @@ class SessionCredentials:
     ) -> Outbound:
         """The way out of a new cell. It has no credentials until `put_in_force`."""
         rules, settings = self._live.rules(options, extra), self._live.credentials(options)
-        credentials = CellCredentials(self._proxy, rules, settings)
+        credentials = CellCredentials(self._proxy, rules, self._live.rules(options), settings)
         return Outbound(credentials.rules, environment, credentials)
 
     def find(self, run: RunSettings, environment: bytes) -> Provision:
@@ -105,8 +111,11 @@ class SessionCredentials:
     ) -> list[Credential]:
         hosts = tuple(rule for each in configured for rule in each.hosts)
         rules = self._live.rules(run.options, hosts)()
-        found = self._registries.credentials(environment, rules.allowed, configured)
-        return [each for each in found if any(_is_allowed(rule, rules) for rule in each.hosts)]
+        is_asked = self._asking.is_asked(run.options)
+        found = self._registries.credentials(
+            environment, rules.allowed, configured, is_asked=is_asked
+        )
+        return [each for each in found if not any(_is_denied(rule, rules) for rule in each.hosts)]
 
     def notes(self, provision: Provision, *, only_new: bool) -> Iterator[str]:
         """A line for each credential that is missing."""
