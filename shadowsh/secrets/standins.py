@@ -23,7 +23,7 @@ _DIGITS = 32
 
 class _Seed(msgspec.Struct):
     version: int
-    seed: bytes
+    seed: bytes = b""  # a later version may lack it, and must still be told from a damaged file
 
 
 def _make_seed(path: str) -> None:
@@ -48,10 +48,12 @@ def _seed_in(path: str) -> bytes:
     except OSError as error:
         raise explain("make a stand-in for a credential", error) from None
     except msgspec.DecodeError:
-        raise ShadowError(f"{quote(path)} is damaged", "delete it") from None
+        stored = _Seed(VERSION)
     if stored.version != VERSION:
         why = f"has version {stored.version}, and this shadowsh reads version {VERSION}"
         raise ShadowError(f"{quote(path)} {why}", "upgrade shadowsh")
+    if not stored.seed:
+        raise ShadowError(f"{quote(path)} is damaged", "delete it")
     return stored.seed
 
 

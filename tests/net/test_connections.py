@@ -5,12 +5,10 @@ import socketserver
 import subprocess
 import threading
 
-import msgspec
 import pytest
 
 from shadowsh.protocol.traffic import MOST_CONNECTIONS, MOST_USES, OTHERS
 from shadowsh.protocol.trafficlog import TrafficLog
-from shadowsh.store.history import Details
 
 from support import PYTHON, wait_until, write_files
 
@@ -144,8 +142,3 @@ def test_the_lists_are_bounded_and_lose_no_count():
     assert sum(c.sent for c in total.connections) == sum(u.count for u in total.uses) == 1000
     assert total.connections[-1].host == OTHERS and not is_open
     assert all(use.path.isprintable() and "secret" not in use.path for use in total.uses)
-
-
-def test_an_entry_from_before_connections_were_logged_still_opens():
-    old = msgspec.msgpack.decode(msgspec.msgpack.encode({"time": 1.0}), type=Details)
-    assert old.connections == old.credentials == []

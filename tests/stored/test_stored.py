@@ -13,7 +13,7 @@ from shadowsh.store.contents import Contents
 from shadowsh.store.location import Location
 
 from git.repositories import dirt, subjects
-from support import PYTHON, assert_cause_and_hint, remove_tree
+from support import PYTHON, assert_cause_and_hint, remove_tree, write_files
 
 HERE = Path(__file__).parent
 # The supervisor counts down the number in a file at each write and each statement of a migration.
@@ -80,6 +80,15 @@ def unpack(box, monkeypatch, stored):
     return Path(location.directory)
 
 
+def unpack_for_mnt(box, stored):
+    """Unpack a sample that was made with /mnt/home as its home."""
+    box.execute("tar", "--xattrs", "-xf", stored, cwd=box.root)
+    for manifest in box.state.glob("sessions/*/*/session.json"):
+        fields = json.loads(manifest.read_text())
+        del fields["identity"]  # of the directory, which was just made anew
+        manifest.write_text(json.dumps(fields))
+
+
 def assert_whole(box):
     def facts(changes):
         return [(change["path"], change["kind"], change["flags"]) for change in changes]
@@ -90,6 +99,7 @@ def assert_whole(box):
     log = box.log()
     assert [entry["kind"] for entry in log[:4]] == ["command", "apply", "command", "discard"]
     assert (log[5]["blocked"][0]["target"], log[5]["home"]) == ("example.test", ["note"])
+    assert all(entry["connections"] == entry["credentials"] == [] for entry in log)
     box.shadow("undo", "4")
     box.apply("--rollback")
     assert box.read("applied") == "1\n2\n3\n"
@@ -132,11 +142,7 @@ def test_a_session_opens_with_its_commits_and_pushes(box, monkeypatch, stored):
 
 @each("*/roots.tgz")
 def test_a_session_opens_with_its_added_roots_and_its_work_outside(box, stored):
-    box.execute("tar", "--xattrs", "-xf", stored, cwd=box.root)
-    (manifest,) = box.state.glob("sessions/*/default/session.json")
-    fields = json.loads(manifest.read_text())
-    del fields["identity"]  # of the directory, which was just made anew
-    manifest.write_text(json.dumps(fields))
+    unpack_for_mnt(box, stored)
     result = box.at_mnt(
         """shadow status --json
         shadow run --agent claude -- sh -c :
@@ -152,11 +158,7 @@ def test_a_session_opens_with_its_added_roots_and_its_work_outside(box, stored):
 
 @each("*/attempts.tgz")
 def test_checkpoints_forks_and_attempts_open_whole(box, stored):
-    box.execute("tar", "--xattrs", "-xf", stored, cwd=box.root)
-    for manifest in box.state.glob("sessions/*/*/session.json"):
-        fields = json.loads(manifest.read_text())
-        del fields["identity"]  # of the directory, which was just made anew
-        manifest.write_text(json.dumps(fields))
+    unpack_for_mnt(box, stored)
     result = box.at_mnt(
         """trap 'shadow stop --all >&2' EXIT
         shadow compare --json attempt-1.2
@@ -169,6 +171,44 @@ def test_checkpoints_forks_and_attempts_open_whole(box, stored):
     (attempt,) = json.loads(first)["sessions"]
     assert (attempt["exit_code"], attempt["check"], attempt["files"]) == (0, 0, 1)
     assert lines == ["one", "two", "two", "own2", "2", "checked"]
+
+
+@each("*/credentials.tgz")
+def test_a_session_opens_with_its_stand_ins_and_its_connections(box, stored):
+    def traffic(log):
+        entry = json.loads(log)["entries"][0]
+        return entry["connections"], entry["credentials"]
+
+    unpack_for_mnt(box, stored)
+    result = box.at_mnt(
+        """shadow log --json
+        shadow run -q --credential TOKEN@api.test -- printenv TOKEN
+        shadow apply --all --yes --include-sensitive >&2; cat .env"""
+    )
+    log, *lines = result.stdout.splitlines()
+    connections, uses = traffic(log)
+    assert (connections, uses) == traffic((box.root / "log.json").read_text())
+    assert [(each["host"], each["port"]) for each in connections] == [("localhost", 8080)]
+    assert [(use["method"], use["refused"]) for use in uses] == [("GET", False), ("DELETE", True)]
+    assert lines == [(box.root / "stand-in").read_text().strip(), "TOKEN=made-up-key", "PORT=2"]
+
+
+@each("*/credentials.tgz")
+def test_a_dotenv_line_keeps_the_stand_in_of_an_earlier_credential(box, stored):
+    unpack_for_mnt(box, stored)
+    shown = box.at_mnt("shadow discard --yes >&2; shadowsh -c 'cat .env'").stdout
+    assert shown == f"TOKEN={(box.root / 'stand-in').read_text()}PORT=1\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [('{"version": 2}', "upgrade shadowsh"), ('{"version": 1', "is damaged")]
+)
+def test_a_seed_that_cannot_be_read_is_refused_and_left(box, text, words):
+    write_files(box.state, {"stand-in-seed.json": text})
+    run = ["run", "--credential=TOKEN@api.test", "--", "true"]
+    result = box.shadow(*run, env={"TOKEN": "made-up-key"}, code=None)
+    assert_cause_and_hint(result)
+    assert words in result.stderr and (box.state / "stand-in-seed.json").read_text() == text
 
 
 @pytest.mark.long
