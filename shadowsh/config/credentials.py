@@ -6,10 +6,8 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from shadowsh.config.hosts import PRESETS, Rule, parse_rules
-from shadowsh.text.quoting import quote
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
-_REQUEST = re.compile(r"\s*(\*|[A-Za-z][A-Za-z-]*)\s+(\*|/[^\s?#]*)\s*")
 
 
 class CredentialSetting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,6 +46,8 @@ def check_entry(entry: str) -> None:
 
 def check_setting(setting: CredentialSetting) -> None:
     """Check the values of a table. Raises ValueError."""
+    from shadowsh.proxy.rules import parse_rule  # most configurations have no such table
+
     if not setting.hosts:
         raise ValueError("hosts is empty")
     for host in setting.hosts:
@@ -56,11 +56,7 @@ def check_setting(setting: CredentialSetting) -> None:
     if command is not None and (not command or not command[0] or "\0" in "".join(command)):
         raise ValueError('write command as a program and its arguments: ["gh", "auth", "token"]')
     for rule in (*(setting.allow or ()), *setting.ask):
-        if not _REQUEST.fullmatch(rule):
-            raise ValueError(
-                f"{quote(rule[:100]) or 'an empty text'} is not a rule; write a method and a path "
-                'with no query, as in "GET *"'
-            )
+        parse_rule(rule)
 
 
 def combined(

@@ -83,6 +83,16 @@ def parse_rules(text: str) -> list[Rule]:
     return [Rule(host, None if port is None else int(port))]
 
 
+def is_local(host: str | Address) -> bool:
+    """Whether a connection's host is an address of the loopback."""
+    return not isinstance(host, str) and host.is_loopback
+
+
+def host_name(host: str | Address) -> str:
+    """A connection's host as a rule names it: any address of the loopback is localhost."""
+    return LOCALHOST if is_local(host) else str(host)
+
+
 def spelled(host: str | Address, port: int | None) -> str:
     """HOST or HOST:PORT, as a person writes it. An IPv6 address with a port gets brackets."""
     if port is None:

@@ -15,7 +15,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from shadowsh.config.hosts import LOCALHOST, Address, Rule, parse_rules, spelled
+from shadowsh.config.hosts import Address, Rule, host_name, is_local, parse_rules, spelled
 from shadowsh.linux.waiting import wait_for
 from shadowsh.net import sockettable
 from shadowsh.net.outbound import Outbound
@@ -37,8 +37,7 @@ class Person(NamedTuple):
 
 
 def wish_for(host: str | Address, port: int, method: str = "", path: str = "") -> Wish:
-    is_local = not isinstance(host, str) and host.is_loopback
-    return Wish(LOCALHOST if is_local else str(host), port, method, path)
+    return Wish(host_name(host), port, method, path)
 
 
 def _can_be_allowed(host: str | Address) -> bool:
@@ -92,7 +91,7 @@ class Asker:
         """Whether a host that the rules do not allow gets a question; with no port, on any."""
         if not (self.is_on and _can_be_allowed(host)) or self.rules().denies(host, port):
             return False
-        if port and not isinstance(host, str) and host.is_loopback:
+        if port and is_local(host):
             return sockettable.has_loopback_listener(port) and not self._has_own_server(port)
         return True
 

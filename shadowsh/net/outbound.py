@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from shadowsh.config.hosts import LOCALHOST, Address, preset_with, spelled
+from shadowsh.config.hosts import LOCALHOST, Address, host_name, is_local, preset_with, spelled
 from shadowsh.net import dialling, dns, relay, routes
 from shadowsh.net.answers import Answers
 from shadowsh.net.peek import HostNameInspector, Onward, RefusedError
@@ -26,10 +26,6 @@ _MOST_REMEMBERED = 1024
 _LOOPBACKS = (addresses.parse("127.0.0.1"), addresses.parse("::1"))
 
 
-def _is_local(host: str | Address) -> bool:
-    return not isinstance(host, str) and host.is_loopback
-
-
 def _as_host(name: str) -> str | Address:
     with suppress(ValueError):  # a name, not an address
         return addresses.parse(name)
@@ -38,7 +34,7 @@ def _as_host(name: str) -> str | Address:
 
 def blocked(rules: Rules, host: str | Address, port: int | None = None) -> Block:
     """Describe a refused host, with the setting that would allow it."""
-    if _is_local(host):
+    if is_local(host):
         host = LOCALHOST
     target = spelled(host, port)
     if rules.denies(host, port):
@@ -197,7 +193,7 @@ class Outbound:
             report(blocked(self.rules(), host, port))
             relay.reset_on_close(inner)
             return
-        with recording(LOCALHOST if _is_local(host) else str(host), port) as record:
+        with recording(host_name(host), port) as record:
             self._open.add(connection := _OpenConnection(inner, host, port, record))
             try:
                 if not self._intercept(connection, report):
@@ -234,7 +230,7 @@ class Outbound:
             return
         outer, proxy = route
         # A port of the host's own is one service, which the person has named, unless it is a proxy.
-        is_one_service = _is_local(host) and not self._proxies.include(host, port)
+        is_one_service = is_local(host) and not self._proxies.include(host, port)
         if is_one_service or not (proxy or self.rules().checks_names):
             relay.carry(inner, outer, broken=connection.broken, record=connection.record)
             return

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from shadowsh.config.hosts import Address, spelled
+from shadowsh.config.hosts import Address, is_local, spelled
 
 _USUAL_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _PROXY_HOST = re.compile(r"[\w.:%-]{1,253}", re.ASCII)
@@ -87,8 +87,7 @@ class Proxies:
 
     def include(self, host: str | Address, port: int) -> bool:
         """Whether one of the proxies is at this host and port."""
-        is_local = not isinstance(host, str) and host.is_loopback
-        names = ("localhost", "127.0.0.1", "::1", str(host)) if is_local else (str(host),)
+        names = ("localhost", "127.0.0.1", "::1", str(host)) if is_local(host) else (str(host),)
         for variable, url in self._urls.values():
             with suppress(ProxyError):  # reported when it is needed
                 proxy = self._parse(variable, url)

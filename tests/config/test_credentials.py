@@ -22,6 +22,7 @@ from shadowsh.config.settings import merged
         ('credentials.TOKEN = { hosts = ["api.test"], command = "gh auth token" }', "command"),
         ('credentials.TOKEN = { hosts = ["api.test"], command = [] }', "program"),
         ('credentials.TOKEN = { hosts = ["api.test"], allow = ["/repos"] }', "not a rule"),
+        ('credentials.TOKEN = { hosts = ["api.test"], ask = ["GET /a/../b"] }', "not a rule"),
     ],
 )
 def test_a_mistake_is_named_and_no_key_is_repeated(text, words):

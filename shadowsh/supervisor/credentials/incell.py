@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable, Iterable, Iterator
 
 from shadowsh.config.credentials import CredentialSetting, host_rule
-from shadowsh.config.hosts import LOCALHOST, Address, spelled
+from shadowsh.config.hosts import host_name, spelled
 from shadowsh.errors import ShadowError
 from shadowsh.net.asking import Asker
 from shadowsh.net.outbound import AllowedConnection
@@ -18,10 +18,6 @@ from shadowsh.proxy.handle import Connection, CredentialProxy
 from shadowsh.proxy.messages import Problem, Question, Target, Trust, Use
 
 
-def _host_name(host: str | Address) -> str:
-    return LOCALHOST if not isinstance(host, str) and host.is_loopback else str(host)
-
-
 def _terms(credentials: Iterable[Credential]) -> set[object]:
     """What a connection may do with these. A renewed value is no change."""
     return {(each.name, each.allow, each.ask) for each in credentials}
@@ -32,7 +28,7 @@ class _Caller:
 
     def __init__(self, allowed: AllowedConnection, asker: Asker) -> None:
         self._allowed, self._asker = allowed, asker
-        self._target = spelled(_host_name(allowed.host), allowed.port)
+        self._target = spelled(host_name(allowed.host), allowed.port)
 
     def dial(self) -> socket.socket:
         if outer := self._allowed.dial():
@@ -112,7 +108,7 @@ class CellCredentials:
             messages.Credential(each.name, each.stand_in, each.value, each.allow, each.ask)
             for each in credentials
         )
-        target = Target(_host_name(allowed.host), allowed.port, secrets, self.trust)
+        target = Target(host_name(allowed.host), allowed.port, secrets, self.trust)
         assert self.asker
         connection = self._proxy.connection(allowed.inner, target, _Caller(allowed, self.asker))
         self._open[connection] = allowed, _terms(credentials)

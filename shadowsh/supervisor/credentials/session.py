@@ -19,7 +19,6 @@ from shadowsh.policy.environment import as_mapping
 from shadowsh.policy.network import Rules
 from shadowsh.proxy.handle import CredentialProxy
 from shadowsh.proxy.messages import Trust
-from shadowsh.proxy.rules import parse_rule
 from shadowsh.secrets.standins import stand_in_for
 from shadowsh.supervisor.asking import Asking
 from shadowsh.supervisor.credentials.incell import CellCredentials
@@ -35,14 +34,6 @@ _BUNDLES = "/run/shadowsh/certificates"
 def _is_denied(rule: Rule, rules: Rules) -> bool:
     host = rule.host if isinstance(rule.host, str) else rule.host.network_address
     return rules.denies(host, rule.port)
-
-
-def _check_rules(variable: str, setting: CredentialSetting) -> None:
-    try:
-        for rule in (*(setting.allow or ()), *setting.ask):
-            parse_rule(rule)
-    except ValueError as error:
-        raise ShadowError(f"credentials.{variable}: {error}", "correct the config") from None
 
 
 def _credentials_of(cell: Cell) -> CellCredentials:
@@ -86,7 +77,6 @@ class SessionCredentials:
         self._workspace.show_stand_ins(run.credentials, self._live.config)
         asked_for = {entry.partition("@")[0] for entry in run.options.get("credential", ())}
         for variable, setting in run.credentials.items():
-            _check_rules(variable, setting)
             try:
                 credentials.append(self._configured(variable, setting, environment))
             except ShadowError as error:
