@@ -31,7 +31,7 @@ def _names_this_machine(rule: Rule) -> bool:
 
 def ports_of_the_host(rules: Rules, more: Iterable[Rule] = ()) -> set[int]:
     """The ports of the host's loopback that the rules name as allowed, even if also as denied."""
-    named = (*rules.allowed, *rules.for_credentials, *more)
+    named = (*rules.allowing, *more)
     return {rule.port for rule in named if rule.port and _names_this_machine(rule)}
 
 

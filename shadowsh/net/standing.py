@@ -72,7 +72,7 @@ class StandingGateway(Gateway):
             self._waiting.register(listener, select.EPOLLIN)
 
     def _follow_local_ports(self, rules: Rules) -> None:
-        ports = {rule.port for rule in rules.allowed if rule.host == LOCALHOST and rule.port}
+        ports = {rule.port for rule in rules.allowing if rule.host == LOCALHOST and rule.port}
         wanted = {
             (address, port)
             for port in ports - self._published.keys()
@@ -95,7 +95,7 @@ class StandingGateway(Gateway):
     def _follow_outside_hosts(self, rules: Rules) -> None:
         """Only addresses that are allowed or asked about get a route, so that a connection to any
         other fails at once."""
-        hosts = {rule.host for rule in rules.allowed} - {LOCALHOST}
+        hosts = {rule.host for rule in rules.allowing} - {LOCALHOST}
         if rules.any_outside or self.asker.is_on:
             hosts.update(interface.EVERY_ADDRESS)
         networks = {host for host in hosts if not isinstance(host, str)} - self._routed

@@ -15,6 +15,11 @@ class Rules(NamedTuple):
     any_outside: bool = False
     for_credentials: tuple[Rule, ...] = ()  # allowed as the hosts of credentials
 
+    @property
+    def allowing(self) -> tuple[Rule, ...]:
+        """Every rule that allows a host."""
+        return *self.allowed, *self.for_credentials
+
     def denies(self, host: str | Address, port: int | None) -> bool:
         """Whether a deny rule covers the host. With no port, only rules for every port count."""
         return any(rule.covers(host, port) for rule in self.denied if port or not rule.port)
