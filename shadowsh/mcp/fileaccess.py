@@ -37,13 +37,15 @@ class JailedFile:
     def __init__(self, path: str, roots: list[str], source: BinaryIO, sink: BinaryIO) -> None:
         self._source, self._sink = source, sink
         real, kind, size = (self._field() for _ in range(3))
-        if not within_any(os.fsdecode(real), roots):
-            raise outside_the_view(path, os.fsdecode(real), roots)
+        self.real = os.fsdecode(real)
+        if not within_any(self.real, roots):
+            raise outside_the_view(path, self.real, roots)
         if path.endswith("/") or (kind and not kind.startswith(b"regular")):
             special = f"is a {printable(kind)}, not a regular file", "use the run tool"
             cause, hint = _NOT_FILES.get(b"directory" if path.endswith("/") else kind, special)
             raise ShadowError(f"{quote(path)} {cause}", hint)
         self.exists, self.size = bool(kind), int(size) if size.isdigit() else 0
+        self.content = b""  # as much as has been read
         self.new_content: bytes | None = None
 
     def _field(self) -> bytes:
@@ -58,7 +60,8 @@ class JailedFile:
         """Up to `count` bytes, from the start of a line."""
         self._sink.write(b"%d %d\n" % (first_line, count))
         self._sink.flush()
-        return self._source.read(count)
+        self.content = self._source.read(count)
+        return self.content
 
     def write(self, content: bytes) -> None:
         """Have the content replaced once the tool has returned."""
@@ -72,6 +75,7 @@ class FileAccess(Process):
         self._roots, self._use = jail.roots(), use
         self._path, self._tool = path_for_jail(path, self._roots), tool
         self._answer: str | ShadowError | None = None
+        self.file: JailedFile | None = None
         self._complaints: list[bytes] = []
         script = files(__package__).joinpath("fileaccess.bash").read_text()
         variables = {k: v for k, v in os.environ.items() if not k.startswith(_CHANGES_BASH)}
@@ -117,7 +121,7 @@ class FileAccess(Process):
             self._to_jail as sink,
         ):
             try:
-                file = JailedFile(self._path, self._roots, source, sink)
+                file = self.file = JailedFile(self._path, self._roots, source, sink)
                 self._answer = self._use(file)
             except ShadowError as refusal:
                 self._answer = refusal

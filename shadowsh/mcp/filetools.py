@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from shadowsh.errors import ShadowError
 from shadowsh.mcp.fileaccess import JailedFile
+from shadowsh.mcp.known import KnownFiles
 from shadowsh.mcp.output import MOST_BYTES, truncation_note
 from shadowsh.text import encodings
 from shadowsh.text.quoting import counted, quote
@@ -51,7 +52,9 @@ def _read_document(path: str, file: JailedFile, count: int, first_line: int = 1)
     return document
 
 
-def read(path: str, first_line: int, line_count: int | None, file: JailedFile) -> str:
+def read(known: KnownFiles, path: str, first_line: int, line_count: int | None, file: JailedFile) -> str:
+    if not file.exists:
+        known.note_read(file)
     if file.size > _LARGEST_WHOLE:
         skipped, document = 0, _read_document(path, file, 8 * MOST_BYTES, first_line)
     else:
@@ -61,6 +64,7 @@ def read(path: str, first_line: int, line_count: int | None, file: JailedFile) -
     if not wanted and first_line > 1:
         raise ShadowError(f"{quote(path)} ends before line {first_line}", "give a lower first_line")
     shown, notes = wanted[:MOST_BYTES], []
+    is_to_the_end = shown == wanted and next(lines, None) is None
     if shown != wanted:
         advice = f"Line {first_line} alone is longer; read it with the run tool."
         if end := shown.rfind(b"\n") + 1:
@@ -70,12 +74,19 @@ def read(path: str, first_line: int, line_count: int | None, file: JailedFile) -
     text = codecs.getincrementaldecoder("utf-8")("replace").decode(shown, final=not notes)
     if not shown.startswith(text.encode()):
         notes.append("[Bytes that are not UTF-8 are shown as \ufffd. edit_file keeps them.]")
+    unread = None if is_to_the_end else first_line + max(1, shown.count(b"\n"))
+    known.note_read(file, first_line, unread)
     return "\n".join([text, *notes])
 
 
-def write(path: str, content: str, file: JailedFile) -> str:
+def write(known: KnownFiles, path: str, content: str, file: JailedFile) -> str:
     """Replace the text. The encoding, the BOM and CRLF stay, since a model seldom sends them."""
     present = _decode(file.read(_LARGEST_WHOLE)) or _Document()
+    if known.is_stale(file):
+        raise ShadowError(
+            f"{quote(path)} has changed since you last saw it, so nothing was written",
+            "read all of it again with read_file, and keep that change; or use edit_file",
+        )
     text, note = content.encode(), ""
     if present.has_only_crlf and b"\r" not in text:
         text, note = text.replace(b"\n", b"\r\n"), ", with the CRLF line ends that it had"

@@ -17,6 +17,7 @@ from shadowsh.mcp import filetools, staged
 from shadowsh.mcp.commands import USUAL_SECONDS, ShellCommand
 from shadowsh.mcp.fileaccess import FileAccess, JailedFile
 from shadowsh.mcp.jail import Jail
+from shadowsh.mcp.known import KnownFiles
 from shadowsh.mcp.output import capped
 from shadowsh.text.quoting import quote
 
@@ -52,13 +53,14 @@ class Tools:
     """Each public method is a tool, and its docstring is what the model reads."""
 
     def __init__(self, jail: Jail) -> None:
-        self._jail = jail
+        self._jail, self._known = jail, KnownFiles()
         self._writing = anyio.Lock()  # so that overlapping edits of one file all land
 
     async def run(self, command: str, timeout: _Seconds | None = None) -> CallToolResult:
         """Run a shell command in the jail. Each call is a new shell in the project's root, with no
         input. Returns stdout and stderr together, what changed or was blocked, and the exit code.
         Start a server with `&`, and redirect its output to a file in /tmp."""
+        self._known.note_other_look()
         process = await _in_thread(partial(ShellCommand, self._jail, command, timeout))
         try:
             text, code = await _in_thread(process.report)
@@ -67,7 +69,11 @@ class Tools:
         return CallToolResult(content=[TextContent(type="text", text=text)], is_error=code != 0)
 
     def _on_file(self, tool: str, path: str, use: Callable[[JailedFile], str]) -> str:
-        return FileAccess(self._jail, tool, path, use).answer()
+        access = FileAccess(self._jail, tool, path, use)
+        answer = access.answer()
+        if access.file:
+            self._known.note_written(access.file)
+        return answer
 
     async def _change(self, tool: str, path: str, use: Callable[[JailedFile], str]) -> str:
         async with self._writing:
@@ -77,13 +83,15 @@ class Tools:
         self, path: _Path, first_line: _LineNumber = 1, line_count: _LineNumber | None = None
     ) -> str:
         """Read a text file of the project, with the staged changes. A long one comes in parts."""
-        use = partial(filetools.read, path, first_line, line_count)
+        use = partial(filetools.read, self._known, path, first_line, line_count)
         return await _in_thread(partial(self._on_file, "read_file", path, use))
 
     async def write_file(self, path: _Path, content: str) -> str:
         """Create a text file and its directories, or replace its content. An existing file keeps
-        its mode, its encoding and its CRLF line ends."""
-        return await self._change("write_file", path, partial(filetools.write, path, content))
+        its mode, its encoding and its CRLF line ends. If it has changed since you read it, read it
+        again first."""
+        use = partial(filetools.write, self._known, path, content)
+        return await self._change("write_file", path, use)
 
     async def edit_file(self, path: _Path, old: str, new: str) -> str:
         """Replace the text `old` with `new` in a file. `old` must occur exactly once."""
@@ -95,6 +103,7 @@ class Tools:
 
     async def diff(self, paths: list[_Path] | None = None) -> str:
         """Show the staged changes as a patch: all of them, or those in some paths."""
+        self._known.note_other_look()
         return await _in_thread(partial(staged.diff, self._jail, paths))
 
     async def checkpoint(self, name: str) -> str:
@@ -103,7 +112,9 @@ class Tools:
 
     async def restore(self, name: str) -> str:
         """Put the staged state back to a checkpoint. The user's own edits stay."""
-        return await _in_thread(partial(staged.restore, self._jail, name))
+        answer = await _in_thread(partial(staged.restore, self._jail, name))
+        self._known.note_restore()
+        return answer
 
 
 def _build_server(jail: Jail) -> MCPServer[None]:

@@ -196,3 +196,42 @@ def test_added_roots_are_in_the_view_but_their_credentials_are_not(box):
         box.shadow("run", "--session", "wide", "--also", "~", "--", "true")
         assert editor.call("read_file", path="~/notes") == "old\n"
         assert "No such file" in editor.refusal("read_file", path="~/.ssh/id_ed25519")
+
+
+def test_a_write_after_a_stale_read_does_not_drop_the_persons_edit(shared_box, editor):
+    shared_box.write({"both": "one\ntwo\nthree\n"})
+    editor.call("read_file", path="both")
+    shared_box.write({"both": "one\ntwo\nthe person's\n"})
+    stale = {"path": f"{shared_box.project}/both", "content": "the agent's\ntwo\nthree\n"}
+    assert "read all of it again" in editor.refusal("write_file", **stale)
+    editor.call("edit_file", path="both", old="two", new="2")
+    for part in ({"first_line": 3}, {"line_count": 2}):
+        editor.call("read_file", path="both", **part)
+        assert "has changed" in editor.refusal("write_file", **stale)
+    assert editor.call("read_file", path="both", first_line=3) == "the person's\n"
+    for word in ("first", "second"):
+        editor.call("write_file", path="both", content=f"{word}\n2\nthe person's\n")
+    shared_box.api().apply("both")
+    assert shared_box.read("both") == "second\n2\nthe person's\n"
+
+
+def test_a_write_is_refused_however_the_agent_saw_the_older_file(shared_box, editor):
+    shared_box.write({"by-cat": "old\n"})
+    editor.run("cat by-cat")
+    editor.refusal("read_file", path="was-absent")
+    shared_box.write({"by-cat": "mine\n", "was-absent": "mine\n"})
+    for name in ("by-cat", "was-absent"):
+        assert "has changed" in editor.refusal("write_file", path=name, content="theirs\n")
+        assert editor.call("read_file", path=name) == "mine\n"
+        editor.call("write_file", path=name, content="mine\ntheirs\n")
+
+
+def test_the_agents_own_restore_or_removal_needs_no_new_read(shared_box, editor):
+    editor.call("write_file", path="own", content="1")
+    editor.call("checkpoint", name="own-1")
+    editor.call("write_file", path="own", content="2")
+    editor.call("restore", name="own-1")
+    editor.call("write_file", path="own", content="3")
+    editor.run("rm own")
+    editor.call("write_file", path="own", content="4")
+    assert staged_bytes(shared_box, "own") == b"4"
