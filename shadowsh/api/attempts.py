@@ -13,6 +13,7 @@ from shadowsh.api.attempt import Attempt
 from shadowsh.api.results import Arguments, AttemptOptions, Stream
 from shadowsh.client.attemptforks import make_attempt_sessions
 from shadowsh.client.backend import with_backend
+from shadowsh.client.check import chosen_check
 from shadowsh.client.comparing import Standing
 from shadowsh.config.options import RUN_OPTIONS
 from shadowsh.config.settings import Settings
@@ -42,11 +43,9 @@ class Attempts:
     ) -> None:
         if unknown := options.keys() - AttemptOptions.__optional_keys__:
             raise TypeError(f"attempt() got an unexpected keyword argument {min(unknown)!r}")
-        if not isinstance(options.get("check"), str | None):
-            raise TypeError("attempt() takes a shell command as its check")
         if options.get("input") is not None and options.get("stdin") is not None:
             raise ValueError("stdin and input may not both be used")
-        if not 1 <= count <= MOST_ATTEMPTS:
+        if not isinstance(count, int) or not 1 <= count <= MOST_ATTEMPTS:
             cause = f"the number of attempts must be from 1 to {MOST_ATTEMPTS}"
             raise ShadowError(cause, "shadow attempt --help", EXIT_USAGE)
         words = argv_of(args, shell=False)
@@ -58,7 +57,7 @@ class Attempts:
         self._parent, self._words, self._count = parent, words, count
         self._options = cast(dict[str, Any], dict(options))
         check = self._options.pop("check", None)
-        self._check: str | None = self.config.check if check is None else check
+        self._check, self.warning = chosen_check(parent.project, check is None or check, "run")
         self._base = self._options.pop("base", None)
         self._backend = self._options.pop("backend", None)
         self._source = _source_of(self._options.pop("stdin", None))

@@ -53,7 +53,7 @@ class RunOptions(Policy, total=False):
 class AttemptOptions(Policy, total=False):
     """Those of `RunOptions` that make sense for several commands at once, and two more."""
 
-    check: str | None  # a shell command
+    check: str | bool | None  # as for an apply
     base: str | None
     input: str | bytes | None
     stdin: Stream

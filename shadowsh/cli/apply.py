@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from shadowsh.cli.common import location_of, paths_of, print_json
+from shadowsh.cli.common import check_of, location_of, paths_of, print_json
 from shadowsh.client.check import CheckError
 from shadowsh.client.control import Control
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
@@ -32,18 +32,6 @@ def _roll_back(location: Location, options: Namespace) -> int:
     else:
         print(f"rolled back {summary.count(restaged)}, now staged again")
     return 0
-
-
-def check_of(options: Namespace) -> str | bool:
-    """The check that the flags ask for, as `land` takes it."""
-    command: str | None = options.check
-    if command is None:
-        return not options.no_check
-    if options.no_check:
-        options.parser.error("give --check or --no-check, not both")
-    if not command.strip():
-        options.parser.error("--check needs a command")
-    return command
 
 
 def _write(

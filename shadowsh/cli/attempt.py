@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from shadowsh.api.attempts import Attempts
 from shadowsh.api.results import AttemptOptions
-from shadowsh.cli.common import location_of, print_json
+from shadowsh.cli.common import check_of, location_of, print_json
 from shadowsh.client import inherit
 from shadowsh.client.comparing import PASSED, Standing
 from shadowsh.config.options import RUN_OPTIONS
@@ -32,7 +32,8 @@ def _as_python_options(location: Location, options: Namespace) -> AttemptOptions
     with suppress(OSError):  # the current directory has been deleted
         cwd = os.getcwd() if is_within(os.getcwd(), cwd) else cwd
     variables = variables_of(inherit.original_environment())
-    given: dict[str, Any] = {"check": options.check, "base": options.base, "cwd": cwd, "stdin": 0}
+    given: dict[str, Any] = {"base": options.base, "cwd": cwd, "stdin": 0}
+    given["check"] = check_of(options)
     given["env"] = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
     for key, row in RUN_OPTIONS.items():
         if (value := getattr(options, key)) is not None:
@@ -84,6 +85,8 @@ def main(options: Namespace) -> int:
     location = location_of(options)
     given = _as_python_options(location, options)
     attempts = Attempts(location, options.command, options.count, given)
+    if attempts.warning:
+        print(f"shadow: {attempts.warning}", file=sys.stderr)
     standings = _run(attempts)
     if (number := attempts.stopped_by) is None:
         _report(location, options, standings)

@@ -23,3 +23,17 @@ def print_json(location: Location | None, **fields: Any) -> None:
 def paths_of(location: Location, options: Namespace) -> list[str] | None:
     """None for all."""
     return [path_in_project(location, path, current_directory()) for path in options.paths] or None
+
+
+def check_of(options: Namespace) -> str | bool:
+    """The check that the flags ask for, as `chosen_check` takes it."""
+    command: str | None = options.check
+    if command is None:
+        return not options.no_check
+    if options.no_check:
+        options.parser.error("give --check or --no-check, not both")
+    if not command.strip():
+        options.parser.error("--check needs a command")
+    return command
+
+

@@ -104,7 +104,7 @@ def build_parser() -> Parser:
     add = attempt.add_argument
     add("-n", "--count", type=_count, required=True, metavar="N", help="how many, up to 32")
     add("--check", metavar="CMD", help="a shell command that each attempt must then pass")
-    add("--no-check", dest="check", action="store_const", const="", help="skip the configured one")
+    add("--no-check", action="store_true", help="skip the configured one")
     _add_run_options(attempt)
     add("command", nargs=argparse.REMAINDER, metavar="-- CMD...")
 

@@ -2,8 +2,7 @@
 
 from argparse import Namespace
 
-from shadowsh.cli.apply import check_of
-from shadowsh.cli.common import location_of
+from shadowsh.cli.common import check_of, location_of
 from shadowsh.terminal.review.run import review
 
 

@@ -33,16 +33,20 @@ class CheckError(ShadowError):
         self.returncode, self.output = returncode, output
 
 
+def _as_command(check: str) -> str:
+    if not check.strip() or "\0" in check:
+        hint = "give a shell command, such as: make test"
+        raise ShadowError("the check is empty, or holds a NUL", hint, EXIT_USAGE)
+    return check
+
+
 class Check:
     """A shell command that must pass. This class keeps its output, and a subclass can show it."""
 
     keeps_streams_apart = False  # if so, the order between stdout and stderr is lost
 
     def __init__(self, command: str) -> None:
-        if not command.strip() or "\0" in command:
-            hint = "give a shell command, such as: make test"
-            raise ShadowError("the check is empty, or holds a NUL", hint, EXIT_USAGE)
-        self.command = command
+        self.command = _as_command(command)
         self.output = bytearray()
 
     @contextmanager
@@ -56,7 +60,7 @@ class Check:
         del self.output[:-_KEPT_OUTPUT]
 
 
-def configured_check(project: str) -> tuple[str | None, str]:
+def configured_check(project: str, undone: str = "applied") -> tuple[str | None, str]:
     """The settings' check, if they have one; and a warning if the project's is ignored."""
     from shadowsh.config.settings import PROJECT_FILE, Settings, was_ever_trusted
 
@@ -66,12 +70,21 @@ def configured_check(project: str) -> tuple[str | None, str]:
     if was_ever_trusted(project):  # an edit of the file must not switch its check off
         raise ShadowError(
             f"{PROJECT_FILE} sets a check and has changed since you trusted it, "
-            "so nothing was applied",
-            "read it, and then: shadow trust; or apply with --no-check",
+            f"so nothing was {undone}",
+            "read it, and then: shadow trust; or add --no-check",
             EXIT_HELD,
         )
     warning = f"{PROJECT_FILE} is not trusted, so its check is ignored: shadow trust"
     return settings.config.check, warning
+
+
+def chosen_check(project: str, check: str | bool, undone: str = "applied") -> tuple[str | None, str]:
+    """As `configured_check` if `check` is True. Otherwise that command, or none for False."""
+    if not isinstance(check, str | bool):  # or a list of words would pass for no check
+        raise TypeError("check must be a shell command, or False")
+    if check is True:
+        return configured_check(project, undone)
+    return None if check is False else _as_command(check), ""
 
 
 def _pass_on_output(check: Check, readers: dict[int, int]) -> None:

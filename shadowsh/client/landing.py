@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from shadowsh.client.check import Check, configured_check, try_out
+from shadowsh.client.check import Check, chosen_check, try_out
 from shadowsh.client.control import Control, Progress, ask
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
@@ -88,13 +88,9 @@ def land(
 
     `check` is a command that must pass first; or True for the settings' one, or False for none.
     """
-    if not isinstance(check, str | bool):  # or a list of words would pass for no check
-        raise TypeError("check must be a shell command, or False")
-    command, warning = check if isinstance(check, str) else None, ""
-    if check is True and not request.is_preview:
-        command, warning = configured_check(control.location.project)
+    command, warning = chosen_check(control.location.project, not request.is_preview and check)
     last: _Landing = request
-    if command is None or request.is_preview:
+    if command is None:
         reply = control.call(request, progress)
     elif (reply := try_out(control, request, make_check(command))).applied:
         reply = control.call(last := verbs.LandChecked(request.signed), progress)

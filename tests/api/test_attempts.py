@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from api.test_session import EXAMPLES, session  # noqa: F401
 
-from shadowsh import AsyncSession, Session
+from shadowsh import AsyncSession, Session, ShadowError
 
 from support import PYTHON, processes_with, unique_seconds, wait_until
 
@@ -16,7 +16,7 @@ def test_attempts_are_run_and_compared(session):  # noqa: F811
     assert session.compare(*(row["session"] for row in rows)) == rows
     winner = Session(session.project, rows[1]["session"])
     assert (winner.output(), winner.output(check=True)) == (b"prompt", b"3\n")
-    for wrong in ({"check": True}, {"capture_output": True}):
+    for wrong in ({"check": ["make"]}, {"capture_output": True}):
         with pytest.raises(TypeError):
             session.attempt("true", 1, **wrong)
 
@@ -42,3 +42,13 @@ def test_the_best_of_n_example_lands_the_smallest_change_that_passes(box):
     agent = ["sh", "-c", "seq $SHADOWSH_ATTEMPT > lines"]
     box.execute(PYTHON, EXAMPLES / "best_of_n.py", "3", "grep 2 lines", "best", *agent)
     assert box.host("git show best:lines; git status --short").stdout == "1\n2\n"
+
+
+def test_an_attempt_and_an_apply_skip_the_check_in_the_same_way(box, session):  # noqa: F811
+    box.configure('check = "exit 9"')
+    (row,) = session.attempt(["touch", "a"], 1, check=False)
+    winner = Session(session.project, row["session"])
+    for call in (lambda: session.attempt("true", 1, check=""), lambda: winner.apply(check="")):
+        with pytest.raises(ShadowError, match="the check is empty"):
+            call()
+    assert row["check"] is None and len(winner.apply(check=False)["applied"]) == 1

@@ -117,6 +117,8 @@ def test_two_rounds_that_start_together_get_names_of_their_own(box):
         ("attempt -n 2", 2, "name a command"),
         ("attempt -n 2 --memory lots -- true", 2, "--memory"),
         ("attempt -n 2 --base nowhere -- true", 1, "--base"),
+        ("attempt -n 2 --check= -- true", 2, "needs a command"),
+        ("attempt -n 2 --check true --no-check -- true", 2, "not both"),
         ("compare absent", 1, "no session absent"),
         ("compare ../up", 2, "cannot name a session"),
         ("output", 1, "no session default"),
@@ -181,6 +183,19 @@ def test_the_configured_check_and_terminal_apply(box):
     box.configure('check = "exit 9"\ntty = true')
     assert column(attempt(box, 1, "test -t 1", code=1), "check") == [9]
     assert column(attempt(box, 1, "test -t 1", "--no-check"), "check") == [None]
+
+
+def test_the_projects_check_is_never_skipped_in_silence(box):
+    argv = ["attempt", "-qn", "1", "--", "true"]
+    box.write({".shadowsh.toml": 'check = "exit 9"\n'})
+    assert "its check is ignored" in box.shadow(*argv).stderr
+    box.shadow("trust")
+    assert column(attempt(box, 1, "true", code=1), "check") == [9]
+    box.write({".shadowsh.toml": 'check = "exit 9"  # edited\n'})
+    before = session_names(box)
+    assert_cause_and_hint(box.shadow(*argv, code=3), "changed since you trusted", "--no-check")
+    assert session_names(box) == before
+    assert column(attempt(box, 1, "true", "--no-check"), "check") == [None]
 
 
 def test_a_timeout_ends_each_command_and_each_check(box):
