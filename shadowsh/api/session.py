@@ -1,6 +1,7 @@
 """A session, for a program. `shadow` uses it for the same jobs."""
 
 import os
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self, Unpack, get_args
 
@@ -35,6 +36,15 @@ if TYPE_CHECKING:
     import pexpect
 
 Paths = Path | Iterable[Path] | None  # relative to the project; None for all
+
+
+def _entry_id(id: int | str) -> int:
+    """The number of a log entry. As for `restore`, it may be given in digits."""
+    if isinstance(id, str) and re.fullmatch("[0-9]{1,30}", id):
+        return int(id)
+    if type(id) is not int:
+        raise ShadowError(f"{id!r} is not the id of a log entry", "see Session.log", EXIT_USAGE)
+    return id
 
 
 class Session:
@@ -199,9 +209,9 @@ class Session:
     def discard(self, paths: Paths = None) -> list[Change]:
         return ask(self.location, verbs.Discard(self._paths(paths))).discarded
 
-    def undo(self, id: int | None = None) -> LogEntry | None:
+    def undo(self, id: int | str | None = None) -> LogEntry | None:
         """Revert one log entry in the view. Returns that entry, if there was one."""
-        return ask(self.location, verbs.Undo(id)).undone
+        return ask(self.location, verbs.Undo(None if id is None else _entry_id(id))).undone
 
     def checkpoint(self, name: str) -> CheckpointInfo:
         """Keep the whole staged state under a new name."""
@@ -230,9 +240,9 @@ class Session:
         """The entries, oldest first. With `paths`, only those that changed them."""
         return ask(self.location, verbs.Log(last, paths=self._paths(paths))).entries
 
-    def show(self, id: int, paths: Paths = None, *, ignored: bool = True) -> str:
+    def show(self, id: int | str, paths: Paths = None, *, ignored: bool = True) -> str:
         """What one log entry changed, as a patch."""
-        request = verbs.ShowEntry(id, self._paths(paths), "show" if ignored else "omit")
+        request = verbs.ShowEntry(_entry_id(id), self._paths(paths), "show" if ignored else "omit")
         with entry_patch(self.location, request) as (_, patch):
             return os.fsdecode(patch.read())
 

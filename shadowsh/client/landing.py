@@ -48,7 +48,7 @@ def branch_request(
     request = verbs.MakeBranch(name, message or DEFAULT_MESSAGE, int(time.time()))
     request.signed = {} if sign else None
     if include_sensitive:
-        request.sensitive = control.call(verbs.ListSensitive(is_for_a_branch=True)).paths
+        request.sensitive = control.call(verbs.ListSensitive(branch=name)).paths
     return request
 
 

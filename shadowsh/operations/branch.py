@@ -103,21 +103,21 @@ def _left_out(staging: Staging, picture: Picture, work: Work, own: GitChange) ->
     return [told] if tops else []
 
 
-def plan_branch(staging: Staging, picture: Picture, name: str | None) -> Branch:
-    """Work out what the branch would hold. Without a name, only its sensitive changes count."""
+def plan_branch(staging: Staging, picture: Picture, name: str) -> Branch:
+    """Work out what the branch would hold."""
     repository, head = top_repository(staging, "--branch")
     work = picture.works.get(repository.directory) or Work(repository)
     host, mirror = repository.host_refs(), repository.mirror
-    full = BRANCHES if name is None else _full_name(name, host)
+    full = _full_name(name, host)
     is_followed = repository.directory in staging.repositories.followed
     if is_followed and head not in work.checkouts:
         raise ShadowError("the jail's repository is damaged or deleted", "shadow status", EXIT_HELD)
     tip = work.checkouts[head].jail.commit if is_followed else refs.head_in(host, head).commit
     assessor, known = RiskAssessor(staging), refs.ids_of(host.values())
 
-    own = GitChange(repository.path(head), commits=mirror.commits(refs.ids_of([tip]), known))
+    own = GitChange(repository.path(full), commits=mirror.commits(refs.ids_of([tip]), known))
     own.written = mirror.written_by(own.commits)
-    own.events = [story.event(f"new branch {quote(name or '')}")]
+    own.events = [story.event(f"new branch {quote(name)}")]
     changes = [StagedChange(own.path, None, stand_in(True), git=(work, own), is_file_change=False)]
     changes[0].repository = repository.directory
     changes[0].sensitive = assessor.commits_reason(repository, own.written)

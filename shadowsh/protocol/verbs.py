@@ -99,7 +99,7 @@ class PathList(Struct):
 
 class ListSensitive(Request[PathList]):
     paths: Paths = None
-    is_for_a_branch: bool = False
+    branch: str | None = None  # those that a new branch of this name would hold
     force: bool = False
 
 

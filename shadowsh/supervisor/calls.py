@@ -6,6 +6,7 @@ import time
 
 from msgspec import Struct
 
+from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
 from shadowsh.linux.waiting import wait_readable
 from shadowsh.protocol import verbs
@@ -28,6 +29,15 @@ def _send(client: socket.socket, kind: int, message: Struct) -> None:
     finally:
         for each in descriptors:
             os.close(each)
+
+
+def _decode(payload: bytes) -> verbs.Request[Struct]:
+    """The Python API passes on its caller's values, so one of a wrong type is no fault of ours."""
+    try:
+        return verbs.decode_request(payload)
+    except ValueError as error:
+        cause = f"an argument is of the wrong type: {error}"
+        raise ShadowError(cause, "see the method's type hints") from None
 
 
 def _send_events(conversation: Conversation, client: socket.socket, last: Struct) -> None:
@@ -57,7 +67,7 @@ def serve_calls(services: Services, client: socket.socket, caller: verbs.Caller)
     try:
         while (frame := frames.receive_long(client)) and not services.cells.is_closed:
             try:
-                request = verbs.decode_request(frame.payload)
+                request = _decode(frame.payload)
                 reply = answer(conversation, request, caller)
             except Exception as error:
                 send_failure(client, error)

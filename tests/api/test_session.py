@@ -195,3 +195,23 @@ def test_a_timeout_on_a_terminal_names_the_callers_command(session):
         session.run(argv, tty=True, timeout=0.2, capture_output=True)
     assert (raised.value.cmd, raised.value.timeout, raised.value.stdout) == (argv, 0.2, b"")
     assert not processes_with(seconds)
+
+
+def test_an_id_may_be_digits_and_a_wrong_type_is_explained(session):
+    session.run(["touch", "a"])
+    assert "a" in session.show("1") and session.show("1") == session.show(1)
+    for wrong in ("one", 1.5, None):
+        with pytest.raises(ShadowError, match="not the id"):
+            session.show(wrong)
+    for call in (lambda: session.log("1"), lambda: session.start_from(1)):
+        with pytest.raises(ShadowError, match="wrong type"):
+            call()
+    assert session.undo("1")["id"] == 1
+
+
+def test_a_new_branch_is_reported_under_its_own_ref(box, session):
+    box.commit_all()
+    session.run("touch a; git add a; git commit -qm a; touch b", shell=True)
+    ref, file = session.apply(branch="topic/x")["applied"]
+    assert (ref["path"], ref["kind"], file["path"]) == (".git/refs/heads/topic/x", "added", "b")
+    assert [commit["ref"] for commit in ref["commits"]] == ["refs/heads/topic/x"]

@@ -96,8 +96,8 @@ def list_sensitive_changes(
         staging, Selection(conversation.locate(request.paths), takes_over=request.force)
     )
     changes = [change for change in choice.staged if change.path in choice.named]
-    if request.is_for_a_branch:
-        changes = plan_branch(staging, choice.picture, None).changes
+    if request.branch is not None:
+        changes = plan_branch(staging, choice.picture, request.branch).changes
     return verbs.PathList([staging.roots.spelled(c.path) for c in changes if c.sensitive])
 
 
