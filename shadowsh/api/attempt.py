@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from shadowsh.api.process import Process, process_for
 from shadowsh.api.results import Arguments, RunOptions
-from shadowsh.client.comparing import count_request, standing_of
+from shadowsh.client.comparing import standing_of
 from shadowsh.client.control import Control
 from shadowsh.client.stop import stop
 from shadowsh.errors import EXIT_SANDBOX, EXIT_TIMED_OUT, ShadowError, explain
@@ -144,4 +144,4 @@ class Attempt:
             if self._checkpoint:
                 control.call(verbs.Restore(self._checkpoint))
                 control.call(verbs.RemoveCheckpoint(self._checkpoint))
-            self.standing = standing_of(name, result, control.call(count_request()))
+            self.standing = standing_of(name, result, control.call(verbs.CountWork()))

@@ -54,14 +54,9 @@ def standing_of(name: str, result: Result | None, counted: verbs.Statistics) -> 
     return Standing(row, verdict_of(result))
 
 
-def count_request() -> verbs.CountLines:
-    """What a comparison counts. Build output would drown the figures, so ignored files are out."""
-    return verbs.CountLines(ignored="omit")
-
-
 def _look_at(location: Location) -> Standing:
     try:
-        return standing_of(location.name, read_result(location), ask(location, count_request()))
+        return standing_of(location.name, read_result(location), ask(location, verbs.CountWork()))
     except ShadowError as error:
         raise ShadowError(f"in the session {location.name}: {error.message}", error.hint) from None
 

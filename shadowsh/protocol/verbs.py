@@ -150,6 +150,10 @@ class CountLines(Request[Statistics]):
     ignored: Ignored = "show"
 
 
+class CountWork(Request[Statistics]):
+    """What a comparison counts: the staged files less the ignored, and those of new branches."""
+
+
 class Entries(Struct):
     entries: list[LogEntry] = []
 

@@ -308,3 +308,18 @@ def test_applying_one_changes_neither_the_view_nor_the_diff_of_another(box, then
     box.apply("--all", "--session", winner)
     assert box.read("both") == "1\n"
     assert seen() == before
+
+
+def test_commits_on_an_attempts_own_branch_count_after_the_person_commits(box):
+    box.write({"file": "1\n2\n3\n", "moved": "whole\n", "theirs": ""})
+    box.commit_all()
+    script = """git checkout -qb own; seq 4 > new; sed -i 1d file; git mv moved there
+        git add -A; git commit -qm own
+        case $SHADOWSH_ATTEMPT in
+            2) echo 5 >> new; echo 1 > loose;;
+            3) git checkout -q main;;
+        esac"""
+    rows = attempt(box, 3, script)
+    assert [[row[key] for key in KEYS[3:6]] for row in rows] == [[3, 4, 1], [4, 6, 1], [3, 4, 1]]
+    box.host("seq 9 > theirs; echo 4 >> file; git commit -qam theirs")
+    assert box.json("compare", *column(rows, "session"))["sessions"] == rows

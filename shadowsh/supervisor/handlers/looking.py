@@ -6,6 +6,7 @@ import sys
 from typing import IO
 
 from shadowsh.changes import describe, listing, patch, patchformat, pathlog, viewlisting
+from shadowsh.changes.branchcounts import statistics_with_branches
 from shadowsh.changes.change import StagedChange
 from shadowsh.changes.entrypatch import EntryPatch
 from shadowsh.changes.gitdescribe import describe_courses, describe_pushes
@@ -178,6 +179,12 @@ def count_lines(conversation: Conversation, request: verbs.CountLines) -> verbs.
     staging, (changes, notes) = conversation.staging, _for_a_patch(conversation, request)
     files = list(conversation.in_time(patch.statistics(staging, changes)))
     return verbs.Statistics([*notes, *patch.preamble(staging, changes)], files)
+
+
+@handler
+def count_the_work(conversation: Conversation, request: verbs.CountWork) -> verbs.Statistics:
+    changes, _ = _for_a_patch(conversation, verbs.CountLines(ignored="omit"))
+    return verbs.Statistics(files=[*statistics_with_branches(conversation.staging, changes)])
 
 
 def _described(conversation: Conversation, operation: Operation, with_changes: bool) -> LogEntry:
