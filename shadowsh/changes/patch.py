@@ -130,7 +130,8 @@ def patch(
     With `decodes_text`, UTF-16 and UTF-32 files have hunks in UTF-8, which git cannot apply.
     """
     yield from patchformat.comments(preamble(staging, changes))
-    form, masks = Format(object_algorithm(staging), decodes_text), staging.masked_project.masks
+    form = Format(object_algorithm(staging), decodes_text)
+    masks = set(filter(staging.masked_project.shows_a_mask, (change.path for change in changes)))
     for file in _files(staging, [change for change in changes if change.path in masks], {}):
         yield from patchformat.masked_patch(file, form, _MASKED)
     plain = [change for change in changes if change.path not in masks]

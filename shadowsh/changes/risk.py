@@ -48,7 +48,7 @@ class RiskAssessor:
         is_link = staged is not None and stat.S_ISLNK(staged.mode)
         is_sample = inner and _SAMPLE_HOOK.fullmatch(inner)
         reason = "" if is_sample else self._reason(path, is_link=is_link)
-        if self._staging.masked_project.masks:
+        if self._staging.masked_project.masks or self._staging.masked_project.pins():
             reason = reason or self._secret_reason(path, staged)
         if inner is not None:
             reason = reason or self._git.reason(path, inner, host, staged)
@@ -89,8 +89,8 @@ class RiskAssessor:
     def _secret_reason(self, path: bytes, staged: Entry | None) -> str:
         """Why the change may replace a secret with its mask. Empty if it cannot."""
         host = self._staging.masked_project
-        if mask := host.mask_at(path):
-            return "" if mask.kind is Kind.GIT else "is a masked secret"
+        if host.shows_a_mask(path):
+            return "" if host.secret_kind(path) is Kind.GIT else "is a masked secret"
         if staged is None or not is_file(staged) or not self._mask_sizes:
             return ""
         is_named = host.secrets.kind_by_path(path) not in (None, Kind.GIT)

@@ -8,8 +8,9 @@ from shadowsh.gitrepo.landed import GitStep
 from shadowsh.gitrepo.parts import HEAD
 from shadowsh.gitrepo.refs import SYMBOLIC, is_head, is_name
 from shadowsh.linux.tree import GRAFT, all_above, join
+from shadowsh.store.entry import is_file
 from shadowsh.store.history import Step
-from shadowsh.store.pins import Pinned, leave_pins, other_pinned_sessions
+from shadowsh.store.pins import Pin, Pinned, leave_pins, other_pinned_sessions
 from shadowsh.view.staging import Staging
 
 _WRITTEN_WITH_REFS = (b"packed-refs", b"refs/stash", b"logs/refs/stash")
@@ -47,9 +48,14 @@ def pin_for_attempts(staging: Staging, steps: list[Step], git: list[GitStep]) ->
     for directory in _repositories(staging, steps, git):
         paths += _git_files(staging, directory, git)
     for path, entry in zip(paths, host.entries(paths), strict=True):
-        if path not in host.masks:
-            with suppress(FileNotFoundError):  # the person has just removed it
-                pinned[path] = staging.contents.capture(host, path, entry)
+        kind = host.secret_kind(path) if is_file(entry) else None
+        if kind and host.is_exposed(path):  # it has no mask, and a pin may outlast `expose`
+            continue
+        with suppress(FileNotFoundError):  # the person has just removed it
+            kept = staging.contents.capture(host, path, entry)
+            # A secret that was saved just now has not been redacted.
+            if kept is entry or not kind:
+                pinned[path] = Pin.for_entry(kept, kind or "") if kept else None
     if not pinned:
         return
     # Held before the pins are read, and again in case a session trimmed its history in between.

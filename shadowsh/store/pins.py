@@ -19,7 +19,23 @@ from shadowsh.text.quoting import quote
 VERSION = 1
 DIRECTORY = "pins"
 
-Pinned = dict[bytes, Entry | None]
+
+class Pin(Entry):
+    """An entry of the masked project."""
+
+    redacted_as: str = ""  # the kind of secret, if the file is one and the content is its mask
+
+    @classmethod
+    def for_entry(cls, entry: Entry, redacted_as: str) -> "Pin":
+        pin = cls(*msgspec.structs.astuple(entry))
+        pin.redacted_as = redacted_as
+        return pin
+
+    def as_entry(self) -> Entry:
+        return Entry(*msgspec.structs.astuple(self)[:-1])
+
+
+Pinned = dict[bytes, Pin | None]
 
 
 def other_pinned_sessions(session: str) -> list[str]:

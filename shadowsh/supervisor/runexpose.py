@@ -52,7 +52,7 @@ class RunExposure:
         covered = present(hidden_in_project(self._roots.project, config))
         with self._workspace.turn() as staging:
             staging.sync()
-            masked = list(staging.masked_project.masks)
+            masked = [*filter(staging.masked_project.entry, list(staging.masked_project.masks))]
         for path in self._exposed(cell, masked) + [p for p in self._real if within_any(p, covered)]:
             root.show_as_on_host(cell, path)
 

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from shadowsh.linux.tree import Tree
+from shadowsh.secrets.filenames import Kind
+from shadowsh.secrets.redaction import MARK
 from shadowsh.store import content
 from shadowsh.store.contents import Contents
 from shadowsh.store.entry import Entry, is_file
@@ -16,7 +18,7 @@ from shadowsh.view.masking.masks import MaskedFiles, MaskRules
 
 
 class PinnedFiles(MaskedFiles):
-    """The masked project, where each pinned path has its earlier entry. A mask outranks a pin."""
+    """The masked project, where each pinned path has its earlier entry, or its earlier mask."""
 
     def __init__(
         self, tree: Tree, roots: Roots, rules: MaskRules, session: str, contents: Contents
@@ -40,13 +42,41 @@ class PinnedFiles(MaskedFiles):
         return paths
 
     def _is_pinned(self, path: bytes) -> bool:
-        return path in self._pins and path not in self.masks and not self.secrets.is_asked_for(path)
+        """A mask outranks a pin that was not redacted as this session would do it."""
+        if path not in self._pins:
+            return False
+        if (pin := self._pins[path]) is None or not is_file(pin):
+            return True
+        if pin.redacted_as:
+            return self.secrets.kind_by_path(path) in (None, pin.redacted_as)
+        return path not in self.masks and not self.secrets.is_asked_for(path)
+
+    def secret_kind(self, path: bytes) -> Kind | None:
+        """The kind of secret that the file is, even with nothing to hide. Ask for `entry` first."""
+        if self._is_pinned(path):
+            pin = self._pins[path]
+            return Kind(pin.redacted_as) if pin and pin.redacted_as else None
+        if mask := self.masks.get(path):
+            return mask.kind
+        status = self.tree.status(path)
+        kind = self.secrets.kind_of(path, status) if status else None
+        return None if kind is Kind.OWN else kind
+
+    def shows_a_mask(self, path: bytes) -> bool:
+        """Whether the path reads as a redacted copy, even of a file that has since gone."""
+        if not self._is_pinned(path):
+            return self.mask_at(path) is not None
+        pin = self._pins[path]
+        return bool(pin and pin.redacted_as and MARK in self._contents.read(pin))
 
     def entries(self, paths: Sequence[bytes]) -> list[Entry | None]:
         found = super().entries(paths)
         if not (pins := self.pins()):
             return found
-        return [pins[p] if self._is_pinned(p) else e for p, e in zip(paths, found, strict=True)]
+        for number, path in enumerate(paths):
+            if self._is_pinned(path):
+                found[number] = pin.as_entry() if (pin := pins[path]) else None
+        return found
 
     def stand_in(self, path: bytes) -> bytes | None:
         entry = self._pins[path] if self._is_pinned(path) else None

@@ -68,3 +68,55 @@ def test_a_fork_of_the_other_sees_what_that_sees(box):
     box.apply("--all", "--session", winner)
     box.shadow("fork", "later", "--session", other)
     assert seen(box, "later") == seen(box, other)
+
+
+SECRET = "made-up-5d1c9e7b40a2f863"
+
+
+@pytest.mark.parametrize(
+    ("wins", "is_running"),
+    [
+        ("rm .env", False),
+        ("mv .env .env.local", True),
+        pytest.param("mv .env .env.local", False, marks=pytest.mark.long),
+        pytest.param("echo PORT=1 >> .env", True, marks=pytest.mark.long),
+    ],
+)
+def test_the_other_keeps_the_mask_of_a_secret_that_an_apply_changes(box, wins, is_running):
+    box.write({".env": f"API_KEY={SECRET}\n", ".gitignore": ".env*\n"})
+    box.commit_all()
+    script = f"if [ $SHADOWSH_ATTEMPT = 1 ]; then {wins}; fi"
+    winner, other = column(attempt(box, 2, script), "session")
+    before = seen(box, other)
+    if not is_running:
+        box.api(other).stop()
+    box.apply("--all", "--include-sensitive", "--session", winner)
+    box.shadow("fork", "later", "--session", other)
+    assert seen(box, other) == seen(box, "later") == before and ".env:API_KEY=" in before[0]
+
+    box.shadow("sessions", "--remove", winner, "--yes")  # it has the real file, for a rollback
+    box.shadow("stop", "--all")
+    assert box.execute("grep", "-rlsD", "skip", SECRET, box.state, code=None).stdout == ""
+    box.shadow("discard", "--session", other)
+    assert seen(box, other)[0] == seen(box, "default")[0] != before[0]
+
+
+def test_an_edit_of_a_pinned_mask_stays_masked_and_then_conflicts(box):
+    box.write({".env": f"API_KEY={SECRET}\n"})
+    script = "if [ $SHADOWSH_ATTEMPT = 1 ]; then rm .env; else echo PORT=1 >> .env; fi"
+    winner, other = column(attempt(box, 2, script), "session")
+    before = box.shadow("diff", "--session", other).stdout
+    box.api(other).stop()
+    box.apply("--all", "--include-sensitive", "--session", winner)
+    assert box.shadow("diff", "--session", other).stdout == before
+    box.apply("--all", "--include-sensitive", "--session", other, code=3)
+    assert not (box.project / ".env").exists()
+
+
+def test_an_exposed_secret_is_not_pinned(box):
+    box.write({".env": f"API_KEY={SECRET}\n"})
+    box.configure(f'expose = ["{box.project}/.env"]')
+    winner, other = column(attempt(box, 2, "[ $SHADOWSH_ATTEMPT = 2 ] || rm .env"), "session")
+    box.apply("--all", "--include-sensitive", "--session", winner)
+    box.configure("")
+    assert inside(box, other, "ls -A") == ""
