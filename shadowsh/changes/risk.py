@@ -48,7 +48,7 @@ class RiskAssessor:
         is_link = staged is not None and stat.S_ISLNK(staged.mode)
         is_sample = inner and _SAMPLE_HOOK.fullmatch(inner)
         reason = "" if is_sample else self._reason(path, is_link=is_link)
-        if self._staging.masked_project.masks or self._staging.masked_project.pins():
+        if self._staging.masked_project.masks or self._staging.masked_project.has_pins:
             reason = reason or self._secret_reason(path, staged)
         if inner is not None:
             reason = reason or self._git.reason(path, inner, host, staged)

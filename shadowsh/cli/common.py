@@ -35,5 +35,3 @@ def check_of(options: Namespace) -> str | bool:
     if not command.strip():
         options.parser.error("--check needs a command")
     return command
-
-

@@ -78,7 +78,9 @@ def configured_check(project: str, undone: str = "applied") -> tuple[str | None,
     return settings.config.check, warning
 
 
-def chosen_check(project: str, check: str | bool, undone: str = "applied") -> tuple[str | None, str]:
+def chosen_check(
+    project: str, check: str | bool, undone: str = "applied"
+) -> tuple[str | None, str]:
     """As `configured_check` if `check` is True. Otherwise that command, or none for False."""
     if not isinstance(check, str | bool):  # or a list of words would pass for no check
         raise TypeError("check must be a shell command, or False")

@@ -52,7 +52,9 @@ def _read_document(path: str, file: JailedFile, count: int, first_line: int = 1)
     return document
 
 
-def read(known: KnownFiles, path: str, first_line: int, line_count: int | None, file: JailedFile) -> str:
+def read(
+    known: KnownFiles, path: str, first_line: int, line_count: int | None, file: JailedFile
+) -> str:
     if not file.exists:
         known.note_read(file)
     if file.size > _LARGEST_WHOLE:

@@ -35,6 +35,11 @@ class PinnedFiles(MaskedFiles):
                     self._pins.setdefault(path, entry)
         return self._pins
 
+    @property
+    def has_pins(self) -> bool:
+        """As of the last look at the project."""
+        return bool(self._pins)
+
     def drop_pins(self) -> list[bytes]:
         """Returns the paths that were pinned."""
         paths, self._pins = list(self.pins()), {}

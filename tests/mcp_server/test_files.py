@@ -211,7 +211,7 @@ def test_a_write_after_a_stale_read_does_not_drop_the_persons_edit(shared_box, e
     assert editor.call("read_file", path="both", first_line=3) == "the person's\n"
     for word in ("first", "second"):
         editor.call("write_file", path="both", content=f"{word}\n2\nthe person's\n")
-    shared_box.api().apply("both")
+    shared_box.apply("both")
     assert shared_box.read("both") == "second\n2\nthe person's\n"
 
 
