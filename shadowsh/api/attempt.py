@@ -96,7 +96,7 @@ class Attempt:
         """It runs in the attempt's own session, for the servers and the home that are there."""
         self.stage, self.recent_output, self._result.check = "checking", b"", EXIT_SANDBOX
         name = f"before-check-{os.urandom(4).hex()}"  # the command may have made checkpoints too
-        with Control(self.location) as control:
+        with Control(self.location, may_create=False) as control:
             control.call(verbs.Checkpoint(name))
         self._checkpoint = name
         options = {k: value for k, value in self._options.items() if k not in _NOT_FOR_THE_CHECK}
@@ -140,7 +140,7 @@ class Attempt:
         if not self.location.exists():
             raise ShadowError("the session was removed meanwhile", "shadow sessions")
         write_result(self.location, result)
-        with Control(self.location) as control:
+        with Control(self.location, may_create=False) as control:
             if self._checkpoint:
                 control.call(verbs.Restore(self._checkpoint))
                 control.call(verbs.RemoveCheckpoint(self._checkpoint))

@@ -96,9 +96,11 @@ def main(options: Namespace) -> int:
             if _remove_if_spent(location, keep_days):
                 removed += 1
             elif _has_started(location) and not StoredProject.of(location.project).is_gone:
-                with Control(location) as control:
+                with Control(location, may_create=False) as control:
                     control.call(verbs.CollectGarbage(keep_days))
-        except ShadowError as error:
+        except (ShadowError, FileNotFoundError) as error:
+            if not os.path.exists(path):  # it has just been removed
+                continue
             print(f"shadow: in {quote(os.path.dirname(path))}: {error}", file=sys.stderr)
             code = EXIT_FAILED
     freed = max(0, before - _bytes_used())

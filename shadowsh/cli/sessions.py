@@ -23,13 +23,15 @@ from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, quote
 
 
-def _describe(manifest: dict[str, Any]) -> dict[str, Any]:
+def _describe(manifest: dict[str, Any]) -> dict[str, Any] | None:
+    """None if the session has been removed meanwhile."""
     location = Location(manifest["project"], manifest["session"])
     is_gone = StoredProject.of(location.project).is_gone
     if is_gone:
-        with suppress(ShadowError):  # its supervisor answers no question, but can still stop
+        # Its supervisor answers no question, but can still stop.
+        with suppress(ShadowError, FileNotFoundError):
             stop_if_idle(location.directory)
-            manifest = read_manifest(location.manifest) if location.exists() else manifest
+            manifest = read_manifest(location.manifest)
     # A supervisor that stops in good order leaves its count behind.
     staged, pid = manifest.get("staged"), None
     connection = try_connect(location.directory)
@@ -39,6 +41,8 @@ def _describe(manifest: dict[str, Any]) -> dict[str, Any]:
             staged, pid = state.staged, state.pid
     if connection:
         connection.close()
+    if not location.exists():
+        return None
     return {
         "project": location.project,
         "session": location.name,
@@ -104,10 +108,12 @@ def main(options: Namespace) -> int:
         location_of(options)
     reunite_all()
     project = options.project and choose(options.project, options.session).project
-    sessions = []
+    described = []
     for path in manifest_paths():
         try:
             manifest = read_manifest(path)
+        except FileNotFoundError:  # it has just been removed
+            continue
         except ShadowError as error:
             print(f"shadow: {error}", file=sys.stderr)
             continue
@@ -115,7 +121,8 @@ def main(options: Namespace) -> int:
             None,
             manifest["session"],
         ):
-            sessions.append(_describe(manifest))
+            described.append(_describe(manifest))
+    sessions = [each for each in described if each]
     sessions.sort(key=lambda session: (session["project"], session["session"]))
     if options.json:
         print_json(None, sessions=sessions)

@@ -14,8 +14,11 @@ from shadowsh.terminal.watchall import SessionChooser
 from shadowsh.terminal.watchscreen import wait_for_restart, watch_session
 
 
-def _watch(location: Location, *, may_start: bool) -> None:
-    with Control(location, may_start=may_start) as control, Subscription(location) as events:
+def _watch(location: Location, *, may_start: bool = True, may_create: bool = True) -> None:
+    with (
+        Control(location, may_start=may_start, may_create=may_create) as control,
+        Subscription(location) as events,
+    ):
         watch_session(control, events)
 
 
@@ -35,7 +38,7 @@ def _watch_all(project: str) -> None:
     while name := chooser.choose(report):
         location, report = Location(project, name), ""
         try:
-            _watch(location, may_start=location.exists())  # or a removed one would be made again
+            _watch(location, may_create=False)
         except ShadowError as error:
             report = f"{name}: {error.message}"
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shadowsh.client.comparing import stored_names
+from shadowsh.client.existing import stored_names
 from shadowsh.client.control import Control
 from shadowsh.client.removal import remove
 from shadowsh.errors import ShadowError

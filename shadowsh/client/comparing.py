@@ -1,20 +1,22 @@
 """Comparing a project's sessions: how each attempt ended, and how much each would change."""
 
-import os
-import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
+from shadowsh.client.connection import SessionEndedError
 from shadowsh.client.control import ask
+from shadowsh.client.existing import existing_sessions, no_such_session
 from shadowsh.client.locate import choose
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Comparison
 from shadowsh.store.attempts import Result, read_result
-from shadowsh.store.location import Location, project_directory
+from shadowsh.store.location import Location
 
 _AT_ONCE = 4  # each stopped session needs a supervisor started
+_RETRIES = 3
 
 
 class Standing(NamedTuple):
@@ -54,32 +56,31 @@ def standing_of(name: str, result: Result | None, counted: verbs.Statistics) -> 
     return Standing(row, verdict_of(result))
 
 
-def _look_at(location: Location) -> Standing:
+def _count(location: Location) -> verbs.Statistics:
+    """A session that is stopped meanwhile is asked again. If that was its removal, it is empty."""
+    for _ in range(_RETRIES):
+        with suppress(SessionEndedError):
+            return ask(location, verbs.CountWork())
+    return ask(location, verbs.CountWork())
+
+
+def _look_at(location: Location) -> Standing | None:
+    """None if the session has been removed meanwhile."""
     try:
-        return standing_of(location.name, read_result(location), ask(location, verbs.CountWork()))
+        standing = standing_of(location.name, read_result(location), _count(location))
     except ShadowError as error:
+        if not location.exists():
+            return None
         raise ShadowError(f"in the session {location.name}: {error.message}", error.hint) from None
-
-
-def stored_names(project: str) -> list[str]:
-    """The names that the project's sessions have taken, with their numbers in order."""
-
-    def order(name: str) -> str:
-        return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
-
-    directory = project_directory(project)
-    names = os.listdir(directory) if os.path.isdir(directory) else []
-    return sorted((name for name in names if not name.startswith(".")), key=order)
+    return standing if location.exists() else None
 
 
 def compare(project: str, names: Iterable[str] = ()) -> list[Standing]:
     """Look at the named sessions, or with no name at all those of the project."""
-    locations = [choose(project, name) for name in dict.fromkeys(names)]
-    for location in locations:
-        if not location.exists():
-            raise ShadowError(f"there is no session {location.name}", "shadow sessions")
-    if not locations:
-        every = (Location(project, name) for name in stored_names(project))
-        locations = [location for location in every if location.exists()]
+    named = [choose(project, name) for name in dict.fromkeys(names)]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(_look_at, locations))
+        standings = list(pool.map(_look_at, named or existing_sessions(project)))
+    for location, standing in zip(named, standings, strict=False):
+        if standing is None:
+            raise no_such_session(location)
+    return list(filter(None, standings))

@@ -46,11 +46,13 @@ def open_connection(
     held_signals: Iterable[int] = (),
     *,
     may_start: bool = True,
+    may_create: bool = True,
 ) -> socket.socket:
     """Send a first frame, and return the connection once a supervisor has accepted it.
 
     It starts a supervisor if none is running, and tries again if one exits without accepting.
-    Without `may_start`, it raises SessionEndedError instead of starting one.
+    Without `may_start`, it raises SessionEndedError instead of starting one. Without
+    `may_create` it does so for a session that has been removed, which a start would make again.
     `held_signals` are blocked in this thread when it returns.
     """
     if len(payload) > frames.MAX_SIZE:
@@ -62,11 +64,11 @@ def open_connection(
         is_own = isinstance(location, OwnSession)
         connection = _connect_inside(location) if is_own else try_connect(location.directory)
         if connection is None:
-            if not may_start:
+            if not (may_start and (may_create or location.exists())):
                 raise SessionEndedError
             from shadowsh.client.spawn import try_spawn
 
-            if not try_spawn(location, is_for_a_command=kind == Kind.RUN):
+            if not try_spawn(location, is_for_a_command=kind == Kind.RUN, may_create=may_create):
                 time.sleep(_RETRY_SECONDS)
             continue
         # From here on a signal is the command's, and waits until the caller can forward it.

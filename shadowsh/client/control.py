@@ -21,10 +21,14 @@ Progress = Callable[[int, int], None]  # given the steps done, and the steps in 
 class Control:
     """A connection to a session's supervisor, which keeps running for as long as it is open."""
 
-    def __init__(self, location: Location, *, may_start: bool = True) -> None:
+    def __init__(
+        self, location: Location, *, may_start: bool = True, may_create: bool = True
+    ) -> None:
         self.location = location
         greeting = versioned(os.fsencode(location.project))
-        self._connection = open_connection(location, Kind.CALL, greeting, may_start=may_start)
+        self._connection = open_connection(
+            location, Kind.CALL, greeting, may_start=may_start, may_create=may_create
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -85,5 +89,5 @@ def ask(location: Location, request: Request[Reply], progress: Progress | None =
     """Make one call. A session that does not exist is not created, and gives the empty reply."""
     if not location.exists():
         return request.reply_type()()
-    with Control(location) as control:
+    with Control(location, may_create=False) as control:
         return control.call(request, progress)

@@ -12,7 +12,7 @@ def session_status(location: Location) -> tuple[verbs.Listing, list[Outside], li
     """What is staged, outside every root, and waiting. A stopped session starts only once."""
     if not location.exists():
         return verbs.Listing(), [], []
-    with Control(location) as control:
+    with Control(location, may_create=False) as control:
         listing = control.call(verbs.Status())
         if isinstance(location, OwnSession):
             return listing, [], []

@@ -35,7 +35,9 @@ class Holdings(NamedTuple):
 def _stored_holdings(location: Location) -> Holdings:
     """What a stopped session has, as far as its directory tells."""
     manifest = {}
-    with suppress(ShadowError):  # it is damaged, so it may have anything
+    with suppress(
+        ShadowError, FileNotFoundError
+    ):  # it is damaged or going, so it may have anything
         manifest = read_manifest(location.manifest)
     return Holdings(
         verbs.Listing() if manifest.get("staged") == 0 else None,
@@ -52,7 +54,7 @@ def holdings(location: Location) -> Holdings:
     elif stored.staged is not None:
         return stored
     try:
-        with Control(location) as control:
+        with Control(location, may_create=False) as control:
             listing = control.call(verbs.Status())
             checkpoints = control.call(verbs.ListCheckpoints()).checkpoints
     except ShadowError:  # a session that cannot start must still be removable

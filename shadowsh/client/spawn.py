@@ -15,14 +15,20 @@ from shadowsh.store.location import Location
 _VIA_LAUNCHER = "shadow start"  # so that it gets the launcher's AppArmor profile, whoever calls
 
 
-def try_spawn(location: Location, *, is_for_a_command: bool) -> bool:
-    """Start a supervisor and wait until it listens. False if another process holds the lock."""
+def try_spawn(location: Location, *, is_for_a_command: bool, may_create: bool) -> bool:
+    """Start a supervisor and wait until it listens.
+
+    False if another process holds the lock, or if the session is missing and may not be created.
+    """
     claim(location)  # it may have been moved or replaced since it was located
-    make_state_directory(location.directory)
+    if may_create:
+        make_state_directory(location.directory)
     lock = try_lock(location.directory)
     if lock is None:
         return False
     with closing(lock):
+        if not (may_create or location.exists()):
+            return False
         # Above the standard descriptors, which the caller may have closed.
         with closing(fcntl.fcntl(lock, fcntl.F_DUPFD_CLOEXEC, 3)) as passed:
             purpose = "run" if is_for_a_command else "call"

@@ -106,3 +106,24 @@ def test_gc_keeps_checkpoints_and_a_fork_that_has_never_started(box):
     }
     box.shadow("restore", "mine")
     assert jail(box, "new", "cat file") == box.jail("cat file").stdout == "work\n"
+
+
+CHURN = """
+import shadowsh
+for number in range(6):
+    made = [shadowsh.Session().fork(f"brief-{number}-{each}") for each in range(4)]
+    made[0].changes()
+    assert all([each.remove() for each in made])
+"""
+
+
+@pytest.mark.parametrize(
+    "verb", ["sessions", "compare", pytest.param("gc", marks=pytest.mark.long), "status"]
+)
+def test_sessions_that_come_and_go_fail_no_listing_and_stay_removed(box, verb):
+    box.jail("touch kept")
+    with box.started(PYTHON, "-c", CHURN) as churn:
+        while churn.poll() is None:
+            assert box.shadow(verb).stderr == ""
+        assert churn.returncode == 0, churn.stderr.read()
+    assert [path.name for path in box.state.glob("sessions/*/[!.]*")] == ["default"]
