@@ -32,6 +32,10 @@ def _call(arguments: list[str]) -> int:
         from shadowsh.cli.inside import check_allowed
 
         check_allowed(options)
+    elif options.session is not None:
+        from shadowsh.cli.mistyped import check_session
+
+        check_session(options)
     code: int = import_module(f"shadowsh.cli.{options.verb}").main(options)
     if sys.stdout:
         sys.stdout.flush()

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 
+from shadowsh.cli.mistyped import warn_of_session
 from shadowsh.client.locate import choose
 from shadowsh.client.moves import moved_to
 from shadowsh.client.stop import stop
@@ -19,6 +20,8 @@ def main(options: Namespace) -> int:
         if moved := moved_to([location.project]):  # its session cannot follow it while in use
             directories.append(f"{moved[1].directory}/{location.name}")
     count = sum(map(stop, directories))
+    if not (count or options.all):
+        warn_of_session(options)
     print(
         f"stopped {counted(count, 'session')}; changes stay staged" if count else "nothing to stop"
     )

@@ -127,3 +127,18 @@ def test_sessions_that_come_and_go_fail_no_listing_and_stay_removed(box, verb):
             assert box.shadow(verb).stderr == ""
         assert churn.returncode == 0, churn.stderr.read()
     assert [path.name for path in box.state.glob("sessions/*/[!.]*")] == ["default"]
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        *((line, 0) for line in ("apply --all --yes --json", "diff", "status", "discard", "stop")),
+        *((line, 1) for line in ("fork new", "attempt -n 1 true", "restore 1", "compare")),
+    ],
+)
+def test_a_mistyped_session_is_named_with_those_that_exist(shared_box, line, code):
+    jail(shared_box, "feature", "touch file")
+    verb, *rest = line.split()
+    said = shared_box.shadow(verb, "--session", "featrue", *rest, code=code).stderr
+    assert "no session featrue" in said and "the project has feature\n" in said
+    assert list(sessions(shared_box)) == ["feature"]
