@@ -13,6 +13,7 @@ from shadowsh.client.control import Control
 from shadowsh.client.stop import stop
 from shadowsh.errors import EXIT_SANDBOX, EXIT_TIMED_OUT, ShadowError, explain
 from shadowsh.protocol import verbs
+from shadowsh.protocol.names import BEFORE_CHECK
 from shadowsh.store.attempts import KeptOutput, Result, output_path, write_result
 from shadowsh.store.location import Location
 
@@ -95,7 +96,7 @@ class Attempt:
     def _run_check(self, check: str) -> None:
         """It runs in the attempt's own session, for the servers and the home that are there."""
         self.stage, self.recent_output, self._result.check = "checking", b"", EXIT_SANDBOX
-        name = f"before-check-{os.urandom(4).hex()}"  # the command may have made checkpoints too
+        name = BEFORE_CHECK + os.urandom(4).hex()  # the command may have made checkpoints too
         with Control(self.location, may_create=False) as control:
             control.call(verbs.Checkpoint(name))
         self._checkpoint = name

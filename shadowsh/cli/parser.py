@@ -18,6 +18,21 @@ class Parser(argparse.ArgumentParser):
         raise ShadowError(shown, f"{self.prog} --help", EXIT_USAGE)
 
 
+class _Once(argparse.Action):
+    """For an option that looks repeatable, of which argparse would keep only the last value."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        options: argparse.Namespace,
+        value: object,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(options, self.dest) is not None:
+            parser.error(f"give {option_string} only once")
+        setattr(options, self.dest, value)
+
+
 def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
     """argparse shows its own vague message for a ValueError."""
 
@@ -67,7 +82,12 @@ def _add_run_options(parser: Parser, *, without: tuple[str, ...] = ()) -> None:
 
 def _add_check_options(parser: Parser) -> None:
     add = parser.add_argument
-    add("--check", metavar="CMD", help="apply only if this shell command passes on what would land")
+    add(
+        "--check",
+        metavar="CMD",
+        action=_Once,
+        help="apply only if this shell command passes on what would land",
+    )
     add("--no-check", action="store_true", help="skip the check that the configuration sets")
 
 
@@ -103,7 +123,12 @@ def build_parser() -> Parser:
     attempt = verb("attempt", "run a command in several forks at once, and compare", json=True)
     add = attempt.add_argument
     add("-n", "--count", type=_count, required=True, metavar="N", help="how many, up to 32")
-    add("--check", metavar="CMD", help="a shell command that each attempt must then pass")
+    add(
+        "--check",
+        metavar="CMD",
+        action=_Once,
+        help="a shell command that each attempt must then pass",
+    )
     add("--no-check", action="store_true", help="skip the configured one")
     _add_run_options(attempt)
     add("command", nargs=argparse.REMAINDER, metavar="-- CMD...")
@@ -174,7 +199,7 @@ def build_parser() -> Parser:
 
     add = verb("checkpoint", "keep the whole staged state under a name", json=True).add_argument
     add("--list", action="store_true", help="list the checkpoints instead")
-    add("--remove", metavar="NAME", help="delete that checkpoint instead")
+    add("--remove", metavar="NAME", action=_Once, help="delete that checkpoint instead")
     add("name", nargs="?", metavar="NAME")
 
     add = verb("restore", "put the view back to a checkpoint or a log entry").add_argument
@@ -201,7 +226,7 @@ def build_parser() -> Parser:
 
     add = verb("publish", "let your machine reach a port of the session", json=True).add_argument
     add("port", nargs="?", metavar="[HOSTPORT:]PORT", help="without it, list the published ports")
-    add("--remove", metavar="PORT", help="stop publishing that port instead")
+    add("--remove", metavar="PORT", action=_Once, help="stop publishing that port instead")
 
     verb("ps", "list the session's processes, and the ports that they listen on", json=True)
 
@@ -219,7 +244,12 @@ def build_parser() -> Parser:
     verb("trust", "accept the project's .shadowsh.toml as it is now")
 
     add = verb("sessions", "list the sessions of all projects", json=True).add_argument
-    add("--remove", metavar="NAME", help="instead, stop and delete that session of this project")
+    add(
+        "--remove",
+        metavar="NAME",
+        action="append",
+        help="instead, delete that session of this project, or a round such as attempt-2; repeatable",
+    )
     add("-y", "--yes", action="store_true", help="do not ask, even if it has work")
 
     add = verb("stop", "end the session's processes, and keep its changes").add_argument

@@ -6,21 +6,18 @@ from contextlib import suppress
 from typing import Any
 
 from shadowsh.cli.common import location_of, print_json
-from shadowsh.client import removal
+from shadowsh.cli.removing import remove_sessions
 from shadowsh.client.control import ask
-from shadowsh.client.locate import choose, locate
+from shadowsh.client.locate import choose
 from shadowsh.client.moves import reunite_all
 from shadowsh.client.running import try_connect
 from shadowsh.client.stop import stop_if_idle
-from shadowsh.errors import EXIT_USAGE, ShadowError
+from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.store.location import Location
 from shadowsh.store.manifest import manifest_paths, read_manifest
 from shadowsh.store.projects import StoredProject
-from shadowsh.terminal import outside, summary
-from shadowsh.terminal.ask import confirm, has_person
-from shadowsh.terminal.style import Style
-from shadowsh.text.quoting import counted, quote
+from shadowsh.text.quoting import quote
 
 
 def _describe(manifest: dict[str, Any]) -> dict[str, Any] | None:
@@ -55,52 +52,9 @@ def _describe(manifest: dict[str, Any]) -> dict[str, Any] | None:
     }
 
 
-def _in_words(held: removal.Holdings) -> str:
-    staged = held.staged or verbs.Listing()
-    parts = ["changes that cannot be listed"] if held.staged is None else []
-    parts += [summary.count(staged.changes)] if staged.changes else []
-    parts += [counted(len(staged.pushes), "push")] if staged.pushes else []
-    parts += [counted(held.checkpoints, "checkpoint")] if held.checkpoints else []
-    parts += [outside.count(held.outside)] if held.outside else []
-    return ", ".join(parts)
-
-
-def _ask_to_lose(name: str, held: removal.Holdings) -> None:
-    """Show the work that would go with a session, and raise unless the person agrees."""
-    if not has_person():
-        cause = f"the session {name} has {_in_words(held)}, and there is no terminal to ask on"
-        raise ShadowError(cause, "add --yes; a removal cannot be undone", EXIT_USAGE)
-    if held.staged:
-        sys.stderr.write(summary.render(held.staged.changes, Style(2), room=20))
-        sys.stderr.write(summary.render_pushes(held.staged.pushes, Style(2), room=3))
-    sys.stderr.write(outside.lines(held.outside))
-    if not confirm(f"remove the session {name} for good, with {_in_words(held)}?"):
-        raise ShadowError("nothing was removed")
-
-
-def _remove(options: Namespace) -> None:
-    if options.session not in (None, options.remove):
-        options.parser.error("--remove and --session name different sessions")
-    location = locate(options.project, options.remove, may_be_gone=True)
-    may_lose_work = options.yes
-    if (
-        location.exists()
-        and not may_lose_work
-        and not (held := removal.holdings(location)).is_empty
-    ):
-        _ask_to_lose(location.name, held)
-        may_lose_work = True
-    if not removal.remove(location, only_if_empty=not may_lose_work):
-        raise ShadowError(f"the project has no session {location.name}", "shadow sessions")
-    if options.json:
-        print_json(location, removed=True)
-    else:
-        print(f"removed the session {location.name}")
-
-
 def main(options: Namespace) -> int:
-    if options.remove is not None:
-        _remove(options)
+    if options.remove:
+        remove_sessions(options)
         return 0
     if options.yes:
         options.parser.error("--yes goes with --remove")

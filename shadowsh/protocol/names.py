@@ -1,10 +1,14 @@
-"""What a checkpoint may be called. Both the client and the supervisor check it."""
+"""What checkpoints and attempts are called, which both the client and the supervisor must know."""
 
 import re
 
 from shadowsh.errors import EXIT_USAGE, ShadowError
 from shadowsh.text.quoting import quote
 
+# How the names start that `attempt` uses for a while: of a checkpoint, and of a session.
+BEFORE_CHECK, BASE_OF_ATTEMPTS = "before-check-", "attempt-base-"
+
+_ATTEMPT = re.compile(r"attempt-([0-9]{1,9})\.[0-9]+")
 _LONGEST = 64
 _NAME = re.compile(r"\w[\w .:/@+-]*(?<! )")
 
@@ -26,3 +30,12 @@ def check_checkpoint_name(name: str) -> None:
             "or a digit; a number alone means an entry of the log",
             EXIT_USAGE,
         )
+
+
+def round_of(session: str) -> int | None:
+    """The number of an attempt's round, as 2 for attempt-2.1. None for any other name."""
+    return int(found[1]) if (found := _ATTEMPT.fullmatch(session)) else None
+
+
+def round_name(number: int) -> str:
+    return f"attempt-{number}"

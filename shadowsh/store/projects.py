@@ -11,6 +11,7 @@ from shadowsh.linux.durable import sync_directory
 from shadowsh.linux.identity import lasting_identity
 from shadowsh.store.location import project_directory, sessions_directory
 from shadowsh.store.manifest import read_manifest, replace_manifest
+from shadowsh.store.rounds import move_count
 from shadowsh.store.traits import resembles
 
 
@@ -92,6 +93,7 @@ class StoredProject(NamedTuple):
                 replace_manifest(f"{self.directory}/{name}/session.json", manifest | moved)
         os.rename(self.directory, project_directory(project))
         sync_directory(sessions_directory())
+        move_count(self.directory, project_directory(project))
 
 
 def stored_projects() -> list[StoredProject]:

@@ -64,9 +64,10 @@ def next_steps(standings: Sequence[Standing], project: str | None, style: Style)
         "to read one's changes:": _command("diff", project, which),
         "to read what it printed:": _command("output", project, which),
         "to land it as a branch:": _command("apply", project, f"--branch NAME {which}"),
-        "to remove each of the rest:" if len(standings) > 1 else "to remove it:": _command(
-            "sessions", project, f"--remove {other}"
-        ),
+        "to remove one:": _command("sessions", project, f"--remove {other}"),
+        "to remove them all:": _command("sessions", project, f"--remove {other.partition('.')[0]}"),
     }
+    if len(standings) == 1:
+        del steps["to remove them all:"]
     width = max(map(len, steps))
     return "".join(f"{style(what.ljust(width), DIM)} {how}\n" for what, how in steps.items())

@@ -18,6 +18,8 @@ from support import assert_cause_and_hint
         ("apply", 2, "--all"),
         ("apply --all file", 2, "--all"),
         ("apply --yes typo", 1, "typo"),
+        ("apply --all --check false --check true", 2, "only once"),
+        ("checkpoint --remove a --remove b", 2, "only once"),
         ("discard typo", 1, "typo"),
         ("diff ../elsewhere", 1, "not in the project"),
         ("run", 125, "name a command"),

@@ -1,5 +1,6 @@
 """Several sessions of one project: naming them in a status, removing them, and keeping them."""
 
+import json
 import os
 import signal
 
@@ -142,3 +143,31 @@ def test_a_mistyped_session_is_named_with_those_that_exist(shared_box, line, cod
     said = shared_box.shadow(verb, "--session", "featrue", *rest, code=code).stderr
     assert "no session featrue" in said and "the project has feature\n" in said
     assert list(sessions(shared_box)) == ["feature"]
+
+
+def test_several_sessions_are_removed_together_or_not_at_all(box):
+    for name, script in {"a": "true", "b": "touch work", "c": "true"}.items():
+        jail(box, name, script)
+    both = ["sessions", "--remove", "a", "--remove", "b"]
+    assert_cause_and_hint(box.shadow(*both, "--remove", "typo", "--yes", code=1), "typo")
+    assert_cause_and_hint(box.shadow(*both, code=2), "b has 1 change")
+    assert list(sessions(box)) == ["a", "b", "c"]
+    with box.terminal("shadow", *both) as child:
+        child.expect(r"b has 1 change.*work.*remove a, b for good.*\[y/N\] ")
+        child.sendline("y")
+        child.expect("removed the session a.*removed the session b")
+    assert list(sessions(box)) == ["c"]
+
+
+def test_a_round_is_removed_whole_and_its_number_is_not_used_again(box):
+    def round_of(count):
+        argv = ["attempt", "--json", "--base", "HEAD", "-n", str(count), "--", "touch", "work"]
+        return [row["session"] for row in json.loads(box.shadow(*argv).stdout)["sessions"]]
+
+    box.commit_all()
+    first = round_of(2)
+    assert box.json("sessions", "--remove", "attempt-1", "--yes")["sessions"] == first
+    assert sessions(box) == {} and round_of(1) == ["attempt-2.1"]
+    jail(box, "attempt-20.1", "true")
+    box.shadow("sessions", "--remove", "attempt-2", "--yes")
+    assert list(sessions(box)) == ["attempt-20.1"]
