@@ -140,6 +140,10 @@ class CommandLog:
         owners = [e for e in (*self._running.copy(), *self._agents) if e.owns(cell, keeper)]
         return owners[0].details.command if len(owners) == 1 else None
 
+    def in_progress(self) -> list[Details]:
+        """Of the commands and agents that have no entry yet. Their lines are unredacted."""
+        return [each.details for each in (*self._running, *self._agents)]
+
     def known_secrets(self) -> list[bytes]:
         """The values that are redacted wherever a command line has them. It needs no turn."""
         masks = self._staging.masked_project.masks.copy().values()

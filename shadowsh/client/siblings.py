@@ -5,12 +5,14 @@ import threading
 import time
 from typing import Any, NamedTuple
 
+import msgspec
+
 from shadowsh.client.connection import SessionEndedError
 from shadowsh.client.control import Control
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.questions import Question
-from shadowsh.protocol.shapes import LogEntry
+from shadowsh.protocol.shapes import Headline
 from shadowsh.store.location import Location
 from shadowsh.store.projects import StoredProject
 
@@ -21,12 +23,20 @@ class Glance(NamedTuple):
     name: str
     is_running: bool
     staged: int | None  # None if the session has not said
-    latest: LogEntry | None = None  # as it was when the session last answered
+    latest: Headline | None = None
     questions: tuple[Question, ...] = ()
 
 
+def _stored_latest(manifest: dict[str, Any]) -> Headline | None:
+    """None if the session did not stop in good order, or if that part is damaged."""
+    try:
+        return msgspec.convert(manifest.get("latest"), Headline)
+    except msgspec.ValidationError:
+        return None
+
+
 class ProjectSessions:
-    """A stopped session has left its count in its manifest, and a running one is asked.
+    """A stopped session has left what it has to say in its manifest, and a running one is asked.
 
     Each is asked in a thread of its own, so that a busy one holds up nobody for long.
     """
@@ -37,19 +47,15 @@ class ProjectSessions:
         self._answers: dict[str, Glance] = {}
 
     def _ask(self, name: str) -> None:
-        before = self._answers.get(name, Glance(name, True, None))
-        latest = before.latest
         try:
             with Control(Location(self.project, name), may_start=False) as control:
                 state = control.call(verbs.GetState())
-                if self._reads_logs and state.last_id != (latest["id"] if latest else 0):
-                    entries = control.call(verbs.Log(1, with_changes=False)).entries
-                    latest = entries[-1] if entries else None
+                latest = control.call(verbs.GetActivity()).latest if self._reads_logs else None
             self._answers[name] = Glance(name, True, state.staged, latest, (*state.questions,))
         except SessionEndedError:  # it was killed, and left its socket behind
-            self._answers[name] = Glance(name, False, None, latest)
+            self._answers[name] = Glance(name, False, None)
         except (ShadowError, OSError):  # whoever opens that session is told why
-            self._answers[name] = Glance(name, True, None, latest)
+            self._answers[name] = Glance(name, True, None)
 
     def _start_asking(self, name: str) -> threading.Thread | None:
         """The thread that asks a session. None if an earlier one is still waiting for it."""
@@ -63,7 +69,7 @@ class ProjectSessions:
         answer = self._answers.get(name, Glance(name, True, None))
         if was_asked and answer.is_running:
             return answer
-        return Glance(name, False, manifest.get("staged"), answer.latest)
+        return Glance(name, False, manifest.get("staged"), _stored_latest(manifest))
 
     def look(self, skipped: str | None = None) -> list[Glance]:
         """The sessions as they are now, by name. One that is slow to answer is as it last was."""

@@ -103,6 +103,17 @@ class CredentialUsed(TypedDict):
     refused: bool  # by a rule or by the person, so it never left the machine
 
 
+class Headline(TypedDict):
+    """As much of a log entry as names it in one line."""
+
+    kind: EntryKind
+    command: str | None
+    exit_code: int | None
+    agent: str | None
+    reverts: int | None
+    source: NotRequired[str]
+
+
 class LogEntry(TypedDict):
     id: int
     kind: EntryKind

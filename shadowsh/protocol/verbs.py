@@ -18,6 +18,7 @@ from shadowsh.protocol.shapes import (
     CheckpointInfo,
     CommandSummary,
     FileStatistics,
+    Headline,
     LogEntry,
     Outside,
     ProcessInfo,
@@ -59,6 +60,14 @@ class State(Struct):
     pid: int | None = None
     blocked: list[Blocked] = []  # lately
     questions: list[Question] = []
+
+
+class Activity(Struct):
+    latest: Headline | None = None
+
+
+class GetActivity(Request[Activity]):
+    """The command that runs now, or else the log's last entry."""
 
 
 class GetState(Request[State]):

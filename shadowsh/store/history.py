@@ -135,6 +135,11 @@ class History:
             ::-1
         ]
 
+    def newest_details(self, count: int) -> list[tuple[EntryKind, Details]]:
+        """The last entries without their steps, newest first."""
+        query = "SELECT kind, details FROM operations ORDER BY id DESC LIMIT ?"
+        return [(k, _DETAILS.decode(data)) for k, data in self._database.execute(query, (count,))]
+
     def last_id(self) -> int:
         return int(self._database.execute("SELECT max(id) FROM operations").fetchone()[0] or 0)
 

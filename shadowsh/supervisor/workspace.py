@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from shadowsh.changes.activity import latest_activity
 from shadowsh.changes.commandlog import CommandLog
 from shadowsh.changes.listing import count_staged
 from shadowsh.config.checks import size_of
@@ -169,12 +170,12 @@ class Workspace:
             self._is_far_behind = False
             time.sleep((time.thread_time() - spent) * _REST_FACTOR)
 
-    def close(self, config: Config, needless: list[Root]) -> tuple[dict[str, float], list[Root]]:
+    def close(self, config: Config, needless: list[Root]) -> tuple[dict[str, object], list[Root]]:
         """Returns what `sessions` and `gc` want to know, and the added roots that stay.
 
         No one gets another turn.
         """
-        left: dict[str, float] = {}
+        left: dict[str, object] = {}
         kept = self.staging.roots.added
         with suppress(ShadowError), explained("record changes"), self.turn() as staging:
             staging.sync(thorough=True)
@@ -187,6 +188,7 @@ class Workspace:
                 + sum(len(work.pushes) for work in picture.works.values()),
                 "last_entry": last[0].details.time if last else 0,
                 "checkpoints": len(staging.checkpoints.all()),
+                "latest": latest_activity(staging, self.commands),
             }
             kept = [root for root in kept if not (root in needless and staging.release(root))]
         self._lock.acquire()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from shadowsh.config.hosts import spelled
-from shadowsh.protocol.shapes import LogEntry
+from shadowsh.protocol.shapes import Headline, LogEntry
 from shadowsh.terminal import style, summary
 from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, printable, quote
@@ -14,7 +14,7 @@ _OVERLAP = "overlapped with another command; which one made which change is not 
 _MOST_LINES = 5  # of an entry's connections, and of its uses of credentials
 
 
-def title(entry: LogEntry) -> str:
+def title(entry: Headline) -> str:
     """What an entry is: its command line, or the name of its operation."""
     if source := entry.get("source"):
         return f"{entry['kind']} of {quote(source)}"

@@ -4,7 +4,7 @@ import time
 import pexpect
 import pytest
 
-from support import PYTHON
+from support import PATIENCE, PYTHON
 
 
 def test_an_agents_work_is_shown_applied_and_discarded(box):
@@ -116,3 +116,18 @@ def test_all_sessions_are_plain_lines_off_a_terminal(box):
             if line.split()[:4] == ["default", "running", "1", "$"]:
                 break
         assert watch.poll() is None
+
+
+def test_the_latest_is_the_running_command_or_the_last_that_was_asked_for(box):
+    argv = ["attempt", "-n", "1", "--check", "touch report", "--", "sh", "-c", "touch a; cat"]
+    box.jail("touch early")
+    box.shadow("stop")
+    with box.screen("shadow", "watch", "--all") as screen:
+        screen.wait_for(r"default +stopped +1 +\$ touch early")
+        with box.started("shadow", *argv, stdin=-1) as process:
+            screen.wait_for(r"attempt-1.1 +running +2 +\$ .*touch a; cat")
+            process.communicate(timeout=PATIENCE)
+        box.host("shadowsh -c 'touch late'; shadow stop --all")
+        screen.wait_for(
+            r"1.1 +stopped +2 +\$ .*touch report.*\n.*default +stopped +2 +\$ touch late"
+        )

@@ -6,6 +6,7 @@ import sys
 from typing import IO
 
 from shadowsh.changes import describe, listing, patch, patchformat, pathlog, viewlisting
+from shadowsh.changes.activity import latest_activity
 from shadowsh.changes.branchcounts import statistics_with_branches
 from shadowsh.changes.change import StagedChange
 from shadowsh.changes.entrypatch import EntryPatch
@@ -51,6 +52,11 @@ def get_state(conversation: Conversation, request: verbs.GetState) -> verbs.Stat
         blocked=describe.describe_blocks(conversation.commands.blocks.recent()),
         questions=conversation.services.cells.asking.questions.listed(),
     )
+
+
+@handler
+def get_activity(conversation: Conversation, request: verbs.GetActivity) -> verbs.Activity:
+    return verbs.Activity(latest_activity(conversation.staging, conversation.commands))
 
 
 @handler
