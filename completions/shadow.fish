@@ -257,7 +257,7 @@ complete -c shadow -n '__fish_seen_subcommand_from sessions' -l help -d 'show th
 complete -c shadow -n '__fish_seen_subcommand_from sessions' -l project -xa '(__fish_complete_directories)' -d 'the project'"'"'s root'
 complete -c shadow -n '__fish_seen_subcommand_from sessions' -l session -xa '(shadow --complete sessions (commandline -opc)[2..] 2>/dev/null)' -d 'the session, if not the default one'
 complete -c shadow -n '__fish_seen_subcommand_from sessions' -l json -d 'print one JSON object'
-complete -c shadow -n '__fish_seen_subcommand_from sessions' -l remove -x -d 'instead, delete that session of this project, or a round such as attempt-2; repeatable'
+complete -c shadow -n '__fish_seen_subcommand_from sessions' -l remove -x -d 'instead, delete this project'"'"'s session, or a round such as attempt-2; repeatable'
 complete -c shadow -n '__fish_seen_subcommand_from sessions' -l yes -d 'do not ask, even if it has work'
 complete -c shadow -n __fish_use_subcommand -a stop -d 'end the session'"'"'s processes, and keep its changes'
 complete -c shadow -n '__fish_seen_subcommand_from stop' -l help -d 'show this help message and exit'

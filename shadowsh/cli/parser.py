@@ -248,7 +248,7 @@ def build_parser() -> Parser:
         "--remove",
         metavar="NAME",
         action="append",
-        help="instead, delete that session of this project, or a round such as attempt-2; repeatable",
+        help="instead, delete this project's session, or a round such as attempt-2; repeatable",
     )
     add("-y", "--yes", action="store_true", help="do not ask, even if it has work")
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shadowsh.client.existing import stored_names
 from shadowsh.client.control import Control
+from shadowsh.client.existing import stored_names
 from shadowsh.client.removal import remove
 from shadowsh.protocol import verbs
 from shadowsh.protocol.names import BASE_OF_ATTEMPTS, round_name, round_of
