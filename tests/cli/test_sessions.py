@@ -3,11 +3,12 @@
 import json
 import os
 import signal
+import subprocess
 
 import pexpect
 import pytest
 
-from support import PYTHON, assert_cause_and_hint, wait_until
+from support import PATIENCE, PYTHON, assert_cause_and_hint, wait_until
 
 
 def jail(box, name, script):
@@ -118,15 +119,25 @@ for number in range(6):
 """
 
 
+# One process makes every call, since starting Python would leave little time for a race.
+LOOKING = """
+import os, sys
+from shadowsh.cli.dispatch import dispatch
+while not os.path.exists("../done"):
+    assert dispatch(sys.argv[1:]) == 0
+"""
+
+
 @pytest.mark.parametrize(
-    "verb", ["sessions", "compare", pytest.param("gc", marks=pytest.mark.long), "status"]
+    "verb",
+    ["sessions", "compare", *(pytest.param(v, marks=pytest.mark.long) for v in ("gc", "status"))],
 )
 def test_sessions_that_come_and_go_fail_no_listing_and_stay_removed(box, verb):
     box.jail("touch kept")
-    with box.started(PYTHON, "-c", CHURN) as churn:
-        while churn.poll() is None:
-            assert box.shadow(verb).stderr == ""
-        assert churn.returncode == 0, churn.stderr.read()
+    with box.started(PYTHON, "-c", LOOKING, verb, stdout=subprocess.DEVNULL) as looking:
+        box.execute(PYTHON, "-c", CHURN)
+        (box.home / "done").touch()
+        assert (looking.communicate(timeout=PATIENCE)[1], looking.returncode) == ("", 0)
     assert [path.name for path in box.state.glob("sessions/*/[!.]*")] == ["default"]
 
 
