@@ -26,9 +26,16 @@ class Answers:
         self._unanswered: deque[tuple[bytes, bool]] = deque()
         self._statuses: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._is_lost = False
+        self.latest = 0  # the status of the answer that is coming, or that came last
+        self.has_left_http = False
         self._line = b""
         self._parser = self._answers()
         self._to_skip = next(self._parser)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every request has had all of its answer."""
+        return not (self._is_lost or self._unanswered)
 
     def expect(self, method: bytes, *, is_awaited: bool) -> None:
         """Note a request before it is sent. If it `is_awaited`, call `status` afterwards."""
@@ -77,6 +84,7 @@ class Answers:
         """Parse answer after answer. It ends where their bounds become unclear."""
         while first := _STATUS.match((yield _LINE)):
             status, lengths, codings = int(first[1]), set(), []
+            self.latest = status
             while line := (yield _LINE):
                 name, _, value = line.lower().partition(b":")
                 if name == b"content-length":
@@ -91,6 +99,7 @@ class Answers:
             if is_awaited:
                 self._statuses.put(status)
             is_tunnel = method == b"CONNECT" and status // 100 == 2
+            self.has_left_http |= is_tunnel or status == 101
             if is_tunnel or method == b"HEAD" or status in (204, 304):
                 pass
             elif codings == [b"chunked"]:

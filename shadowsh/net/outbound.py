@@ -11,6 +11,7 @@ from typing import NamedTuple
 from shadowsh.config.hosts import LOCALHOST, Address, host_name, is_local, preset_with, spelled
 from shadowsh.net import dialling, dns, relay, routes
 from shadowsh.net.answers import Answers
+from shadowsh.net.echoes import LoginScrubber
 from shadowsh.net.peek import HostNameInspector, Onward, RefusedError
 from shadowsh.net.proxy import Proxies, ProxyError
 from shadowsh.policy import addresses
@@ -242,7 +243,10 @@ class Outbound:
             (f"http://{spelled(host, port)}".encode(), proxy.login) if proxy else None,
         )
         checked = self._reporting(inspector, host, report)
-        relay.carry(inner, outer, checked, answers.feed, connection.broken, connection.record)
+        scrub = LoginScrubber(proxy, answers) if proxy and proxy.user else None
+        relay.carry(
+            inner, outer, checked, answers.feed, connection.broken, connection.record, scrub
+        )
 
     def cut_disallowed(self) -> None:
         """End the open connections that the rules no longer allow."""

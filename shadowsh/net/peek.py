@@ -19,6 +19,7 @@ _HEADER = re.compile(rb"([!#-'*+.0-9A-Z^-z|~-]+):([^\r\n\0]*)")
 _ABSOLUTE = re.compile(rb"(\w+)://([^/?#]*)")
 _AUTHORITY = re.compile(rb"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::(\d*))?")
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})(;[^\r\n]*)?\r\n")
+_ACCEPT_ENCODING = re.compile(rb"(?im)^(?:accept-encoding|te):.*\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _END_OF_LINE = re.compile(rb"\n")
 
@@ -196,6 +197,8 @@ class HostNameInspector:
             self._answers.expect(method, is_awaited=may_leave)
             if self._via_proxy and target.startswith(b"/"):
                 origin, extra = self._via_proxy
+                if extra:  # a compressed answer could not be searched for the login
+                    head = _ACCEPT_ENCODING.sub(b"", head)
                 head = (
                     head.lstrip().replace(b" ", b" " + origin, 1).replace(b"\n", b"\n" + extra, 1)
                 )

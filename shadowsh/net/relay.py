@@ -12,6 +12,7 @@ from shadowsh.protocol.trafficlog import ConnectionRecord
 CHUNK = 1 << 18
 
 _Watch = Callable[[bytes | memoryview], None]
+_Filter = Callable[[bytes | memoryview], bytes]
 
 
 def reset_on_close(connection: socket.socket) -> None:
@@ -39,6 +40,7 @@ def _pump(
     start: Iterable[bytes],
     watch: _Watch,
     broken: threading.Event,
+    scrub: _Filter | None = None,
 ) -> None:
     """Copy one direction of a connection: first `start`, then the rest of `source`."""
     try:
@@ -49,9 +51,11 @@ def _pump(
         buffer = memoryview(bytearray(1 << 14))
         while count := source.recv_into(buffer):
             watch(piece := buffer[:count])
-            sink.sendall(piece)
+            sink.sendall(scrub(piece) if scrub else piece)
             if count == len(buffer) < CHUNK:
                 buffer = memoryview(bytearray(CHUNK))
+        if scrub:
+            sink.sendall(scrub(b""))
         if not broken.is_set():
             interrupt(sink, socket.SHUT_WR)
     except (OSError, RefusedError):
@@ -67,11 +71,13 @@ def carry(
     on_answer: _Watch | None = None,
     broken: threading.Event | None = None,
     record: ConnectionRecord | None = None,
+    scrub: _Filter | None = None,
 ) -> None:
     """Relay between two sockets until both directions have ended.
 
     `checked` reads the start of what goes out. `on_answer` sees all that comes back, and then no
-    bytes. `broken` is for a caller that may `break_off`.
+    bytes. `broken` is for a caller that may `break_off`. `scrub` sees the same as `on_answer`, and
+    returns what the cell gets.
     """
 
     def going_out(data: bytes | memoryview) -> None:
@@ -89,7 +95,9 @@ def carry(
         if end.family != socket.AF_UNIX:
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     broken = broken or threading.Event()
-    inward = threading.Thread(target=_pump, args=(outer, inner, (), coming_in, broken), daemon=True)
+    inward = threading.Thread(
+        target=_pump, args=(outer, inner, (), coming_in, broken, scrub), daemon=True
+    )
     inward.start()
     _pump(inner, outer, checked, going_out, broken)
     inward.join()
