@@ -31,6 +31,7 @@ class Credential:
     allow: tuple[str, ...] | None = None  # None allows every request
     ask: tuple[str, ...] = ()
     is_configured: bool = False
+    only_reads: bool = False  # its rules are ours, for a registry, and not the person's
 
     def covers(self, host: str | Address, port: int) -> bool:
         return any(is_for(rule, host, port) for rule in self.hosts)

@@ -37,7 +37,7 @@ def named_host(request: http.Request, target: Target) -> str:
     raise problems.other_host(target.host, named)
 
 
-def needs_approval(request: http.Request, credential: Credential) -> bool:
+def needs_approval(request: http.Request, credential: Credential, target: Target) -> bool:
     """Whether the person must be asked. Raises RefusedError if the rules refuse the request."""
     if credential.allow is None and not credential.ask:
         return False
@@ -50,6 +50,8 @@ def needs_approval(request: http.Request, credential: Credential) -> bool:
     verdict = rules.judge(credential.allow, credential.ask, method, path)
     if verdict == "refuse":
         rule = rules.rule_for(method, path)
+        if credential.only_reads:
+            raise problems.only_reads(credential.variable, rule, target)
         raise problems.no_rule(credential.variable, rule, is_clear=rules.is_clear(path))
     return verdict == "ask"
 

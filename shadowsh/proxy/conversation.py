@@ -180,7 +180,9 @@ class Conversation:
         if not real.is_valid:
             raise problems.bad_value(" or ".join(each.variable for each in real.credentials))
         try:
-            for each in [c for c in real.credentials if admission.needs_approval(request, c)]:
+            for each in [
+                c for c in real.credentials if admission.needs_approval(request, c, target)
+            ]:
                 self._ask(request, each)
         except RefusedError:
             self._note_use(request, real, 403, refused=True)

@@ -35,6 +35,7 @@ class Credential(msgspec.Struct, frozen=True):
     value: str
     allow: tuple[str, ...] | None = None
     ask: tuple[str, ...] = ()
+    only_reads: bool = False  # a registry's login, whose rules are ours and in no configuration
 
     def __repr__(self) -> str:
         return f"Credential({self.variable!r})"  # so that no log or traceback has the value

@@ -1,6 +1,6 @@
 """What the proxy tells the person, and the client, when it cannot pass a request on."""
 
-from shadowsh.proxy.messages import Problem
+from shadowsh.proxy.messages import Problem, Target, is_loopback
 from shadowsh.proxy.rules import Rule
 from shadowsh.text.quoting import printable
 
@@ -61,6 +61,14 @@ def no_rule(variable: str, rule: Rule, *, is_clear: bool) -> RefusedError:
     if not is_clear:
         message += ", which a path needs if servers could read it in different ways"
     hint = f'add "{_shown(rule)}" to allow in [credentials.{variable}]'
+    return RefusedError(403, Problem("refused", message, hint))
+
+
+def only_reads(source: str, rule: Rule, target: Target) -> RefusedError:
+    message = f"the token from {source} only reads packages, so it is not used for {_shown(rule)}"
+    place = f"[{target.host}]" if ":" in target.host else target.host
+    place += "" if target.port == 443 and not is_loopback(target.host) else f":{target.port}"
+    hint = f"set a variable to the same token, and run with --credential VARIABLE@{place}"
     return RefusedError(403, Problem("refused", message, hint))
 
 

@@ -28,6 +28,8 @@ _BEFORE_COMMENT = re.compile(
     (?:[ \t]+\#[^\r\n]*)? \s*"""
 )
 _MARKED_LINE = re.compile(rb"(?m)^([^=\n]+=)%b(?:-[0-9a-f]+)?$" % MARK)
+_COMPUTED = re.compile(rb"\$\{[A-Za-z_].*\}|\$\(.*\)|\A\$[A-Z][A-Z_]*\d?\Z")
+_DOLLAR_NAME = re.compile(rb"(?<!\\)\$([A-Za-z_]\w*)")
 _MODES = b"""
     true false yes no on off y n enabled disabled null none nil auto default always never
     dev develop development local localhost test testing ci qa uat stage staging preview sandbox
@@ -96,6 +98,18 @@ def value_of(assignment: bytes) -> bytes:
     """The value that an entry assigns, without its quotes and its comment."""
     name = _NAME.match(assignment)
     return _unquoted(_without_comment(assignment[name.end() :])) if name else b""
+
+
+def is_computed(assignment: bytes, text: bytes) -> bool:
+    """Whether a loader may make an entry's value from a variable or a command.
+
+    `text` is its file. A key may well have a dollar sign in it, so `a$b` counts only if that sets b.
+    """
+    name, value = _NAME.match(assignment), value_of(assignment)
+    if not name or assignment.startswith(b"'", name.end()):
+        return False
+    names = {each[2] for each, _ in assignments(text) if each}
+    return bool(_COMPUTED.search(value) or names.intersection(_DOLLAR_NAME.findall(value)))
 
 
 def redact_dotenv(

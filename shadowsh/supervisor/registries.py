@@ -50,7 +50,8 @@ def _as_credential(login: Login, configured: Iterable[Credential]) -> Credential
     for each in configured:
         if each.value == login.secret and any(is_named(login, [rule]) for rule in each.hosts):
             return Credential(each.name, login.stand_in, each.value, (host,), each.allow, each.ask)
-    return Credential(login.source, login.stand_in, login.secret, (host,), reading_rules(login))
+    rules = reading_rules(login)
+    return Credential(login.source, login.stand_in, login.secret, (host,), rules, only_reads=True)
 
 
 class SessionRegistries:

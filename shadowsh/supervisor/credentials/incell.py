@@ -105,7 +105,9 @@ class CellCredentials:
         if not (credentials := self.held and self._for(allowed)):
             return False
         secrets = tuple(
-            messages.Credential(each.name, each.stand_in, each.value, each.allow, each.ask)
+            messages.Credential(
+                each.name, each.stand_in, each.value, each.allow, each.ask, each.only_reads
+            )
             for each in credentials
         )
         target = Target(host_name(allowed.host), allowed.port, secrets, self.trust)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from shadowsh import places
 from shadowsh.errors import ShadowError, explain
 from shadowsh.policy.environment import as_mapping, lookup
-from shadowsh.secrets.dotenv import value_of
+from shadowsh.secrets.dotenv import is_computed, value_of
 from shadowsh.secrets.filenames import Kind
 from shadowsh.secrets.standins import stand_in_for
 from shadowsh.secrets.variables import redact_line
@@ -80,18 +80,25 @@ def _run(variable: str, argv: list[str], environment: Mapping[str, str]) -> byte
 def _in_dotenv(variable: str, masks: Mapping[bytes, Mask]) -> str:
     """The real value behind the variable's stand-in in the masked dotenv files. Empty if none."""
     stand_in = stand_in_for(variable).encode()
-    values = {
-        path: value_of(real)
+    entries = {
+        path: real
         for path, mask in masks.items()
         if mask.kind is Kind.DOTENV
         for shown, real in mask.redacted.pieces
         if stand_in in shown and shown != real
     }
-    preferred = [values[path] for path in _PREFERRED_FILES if path in values]
-    if not preferred and len(set(values.values())) > 1:
-        why = f"it differs between {name_some(sorted(values))}"
+    paths = [path for path in _PREFERRED_FILES if path in entries][:1] or sorted(entries)
+    for path in paths:
+        # Loaders expand these in different ways, and a project must not choose a secret to send.
+        if is_computed(entries[path], b"".join(real for _, real in masks[path].redacted.pieces)):
+            why = f"in {quote(path)} it refers to a variable or a command, which is not expanded"
+            hint = f"set {variable}; or write the value itself there, in single quotes"
+            raise _missing(variable, why, hint)
+    values = {value_of(entries[path]) for path in paths}
+    if len(values) > 1:
+        why = f"it differs between {name_some(paths)}"
         raise _missing(variable, why, f"set {variable} to the one that you want")
-    return os.fsdecode(next(iter(preferred or values.values()), b""))
+    return os.fsdecode(values.pop() if values else b"")
 
 
 class Values:
