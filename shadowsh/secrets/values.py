@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from shadowsh.secrets.names import is_surely_secret, looks_secret
 from shadowsh.secrets.records import named_values
 from shadowsh.secrets.redaction import Span
+from shadowsh.secrets.registryurls import registry_tokens
 
 # Each pattern starts with fixed text, which makes the search for it quick.
 _TOKENS = [
@@ -60,6 +61,20 @@ _BARE_LOGINS = [
     re.compile(rb"""(?<![^\s'"=])[\w.-]+:(?P<secret>[^\s'"]{1,256})@(?:tcp|unix)\("""),
     re.compile(rb"""(?<=jdbc:oracle:)\w+:[\w.-]+/(?P<secret>[^\s'"]{1,256})@"""),
 ]
+# A proxy may be written without a scheme. Then its setting gives it away, or else its port.
+_PROXY_LOGIN = re.compile(
+    rb"""(?x) (?: (?i:proxy) [\w.-]{0,40}+ ["']? (?: [ \t]*[:=>][ \t]* | [ \t]+ ) | [ ]-x[ ]* ) ["']?
+    [^\s/:'"=]{1,256}+ : (?!//) (?P<secret> (?:(?!://)[^\s'"]){1,512} ) @ (?!sha\d+:) [\w\[$]"""
+)
+_LOGIN_AND_PORT = re.compile(
+    rb"""(?x) (?<![^\s'"=>,(\[]) (?!sips?:|mailto:) [\w.@%\\$-]{1,256}+
+    : (?P<secret> [^\s'":/]{1,512} ) @ (?!sha\d+:) (?:[\w.-]+|\[[\da-fA-F:]+\]) :\d{2,5} (?![\w.])"""
+)
+_HOST_AND_PORT = re.compile(rb"@[\w.\[][\w.:\]-]{0,255}:\d")
+_PROXY_USER = re.compile(
+    rb"""(?x) (?: proxy-user [ \t]*[ =:][ \t]* | curl[ ] (?:[^\n;|&]{0,200}?[ ])? -U[ ]* ) ["']?
+    [^\s:'"]{1,256} : (?P<secret>[^\s'"]+)"""
+)
 _IN_QUERY = re.compile(
     rb"""(?i)[?&](?:key|sig|signature|x-amz-signature|auth|pass|pwd)=(?P<secret>[\w%+/=.~-]+)"""
 )
@@ -163,10 +178,20 @@ def tokens(text: bytes) -> Iterator[Span]:
     yield from _secrets_of([_WEBHOOK], text)
 
 
+def _logins_without_scheme(text: bytes) -> Iterator[Span]:
+    patterns = [_PROXY_LOGIN, _LOGIN_AND_PORT] if _HOST_AND_PORT.search(text) else [_PROXY_LOGIN]
+    matches = (match for pattern in patterns for match in pattern.finditer(text))
+    return (match.span("secret") for match in matches if _is_password(match["secret"]))
+
+
 def logins(text: bytes) -> Iterator[Span]:
-    """The password in each URL, or the token that stands in the user's place."""
+    """The password in each URL or proxy's address, or the token that stands in for a login."""
+    yield from registry_tokens(text)
+    if text.find(b"proxy-user") >= 0 or text.find(b" -U") >= 0:
+        yield from _secrets_of([_PROXY_USER], text)
     if text.find(b"@") < 0:
         return
+    yield from _logins_without_scheme(text)
     for match in _LOGIN.finditer(text):
         user, password = match["user"], match["password"] or b""
         has_paths = _HAS_PATHS.search(text, max(0, match.start() - 8), match.start())

@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from shadowsh.config.hosts import LOCALHOST
 from shadowsh.secrets import redaction, values
+from shadowsh.secrets.registryurls import tokens_in_path
 from shadowsh.secrets.standins import stand_in_for
 
 MARK = redaction.MARK.decode()
@@ -17,14 +18,7 @@ _SHORTEST_TOKEN = 10
 # People leave an @ in a password unescaped, so the last one counts.
 _URL = re.compile(r"(?i)(?P<scheme>https?://)(?:(?P<login>[^\s/]*)@)?(?P<rest>\S*)")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
-# Gemfury, Cloudsmith and others take a token as a part of the path.
-_TOKEN_IN_PATH = re.compile(
-    r"""(?<=/) (?=\w*\d\w*\d) (?=\w*[a-z]) (?=\w*[A-Z]) [A-Za-z0-9]{16,} (?=/|\Z)
-    | (?<=/auth/) [\w-]{16,}""",
-    re.VERBOSE,
-)
 _SLASH_IN_PASSWORD = re.compile(r"(?!localhost:)[^./]*:\d*/.*[^/]@")
-_TOKEN_FIRST = re.compile(r"\A((?:dl\.cloudsmith|[\w-]+\.fury)\.io/)[\w-]{16,}(?=/[^/])")
 _NO_PASSWORDS = ("", "x-oauth-basic")
 
 
@@ -114,7 +108,8 @@ class Logins:
                 return f"{before}{scheme}{MARK}@{rest.rpartition('@')[2] if '@' in rest else ''}"
             self.urls[scheme + rest] = None
             login = self._in_login(source, url[0], url["login"]) if url["login"] else ""
-            rest = _TOKEN_IN_PATH.sub(MARK, _TOKEN_FIRST.sub(rf"\1{MARK}", rest))
+            place = os.fsencode(rest)
+            rest = os.fsdecode(redaction.replace_spans(place, tokens_in_path(place)))
             return before + scheme + login + redacted(scheme + rest)[len(scheme) :]
 
         return re.sub(r"\S+", rewritten, text)
