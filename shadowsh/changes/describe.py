@@ -52,7 +52,8 @@ def describe_steps(
             assessed = assessor.assess(change.path, change.host, change.staged)
             change.repository, change.sensitive = assessed
     pair_renames(staging, changes)
-    if are_fresh:
+    # Where the mark is unlikely, a command does not pay for the search. A status and an apply do.
+    if are_fresh and (staging.masked_project.masks or staging.masked_project.rules.stand_ins):
         find_placeholders(staging, changes)
     return describe_quickly(staging, changes)
 
@@ -100,6 +101,9 @@ def _describe(staging: Staging, change: StagedChange, rules: IgnoreRules) -> Cha
     if change.sensitive:
         flags.append("sensitive")
         item["reason"] = change.sensitive
+        if change.has_placeholder:
+            reasons = dict.fromkeys([change.sensitive, HOLDS_A_PLACEHOLDER])
+            item["reason"], item["placeholder"] = ", and ".join(reasons), True
     elif change.has_placeholder:
         item["caution"], item["placeholder"] = HOLDS_A_PLACEHOLDER, True
     elif caution := caution_for(staging.roots, path, staged):

@@ -37,6 +37,8 @@ def _cause_of_conflict(staging: Staging, change: StagedChange, row: Row) -> str:
         return ""
     if host is None:
         return "changed in the jail, and deleted in the project"
+    if staging.rotations.clashes(change.path, row.base, row.staged):
+        return f"{done} in the jail, and the project has a newer secret in it"
     if row.base_unknown and known_equal(row.base, host):
         return f"{done} in the jail, which may not have seen the project's last edit"
     if row.base is None:
@@ -60,6 +62,7 @@ def list_changes(staging: Staging, picture: Picture | None = None) -> list[Stage
             change = StagedChange(path, row.base, row.staged, row.base_unknown)
         else:
             moved = not is_unedited(staging, path, row.base, host)
+            moved = moved or staging.rotations.clashes(path, row.base, row.staged)
             change = StagedChange(path, host, row.staged, moved or row.base_unknown)
         if not known_equal(change.host, change.staged):
             change.repository, change.sensitive = assessor.assess(path, change.host, change.staged)

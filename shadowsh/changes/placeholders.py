@@ -1,38 +1,62 @@
-"""Finding staged files that hold a redacted value, such as a bundle built from a masked .env."""
+"""Finding staged files that would land with a redacted value or a stand-in, as a bundle can."""
 
+import base64
 from contextlib import suppress
 
 from shadowsh.changes.change import StagedChange
+from shadowsh.changes.risk import HOLDS_A_MASK
 from shadowsh.linux.tree import closing
-from shadowsh.secrets.filenames import is_installed
+from shadowsh.secrets.filenames import Kind, is_installed, is_reflog
 from shadowsh.secrets.redaction import MARK
 from shadowsh.store import content
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.files import Files
 from shadowsh.view.staging import Staging
 
+# An .npmrc has its logins in base64. These are the digits that the mark decides, at each offset.
+_IN_BASE64 = [base64.b64encode(bytes(offset) + MARK)[4:20] for offset in range(3)]
+_LARGEST_WITH_BASE64 = 32 << 10
+
 
 def _holds_the_mark(upper: Files, path: bytes, entry: Entry) -> bool:
+    forms = [MARK, *_IN_BASE64] if entry.size <= _LARGEST_WITH_BASE64 else [MARK]
     # A background job may have removed the file.
     with suppress(OSError), closing(upper.tree.open_listed(path)[0]) as opened:
         last = b""
         for _, block in content.blocks_of(opened, entry.size):
-            if (last[-len(MARK) :] + block).find(MARK) >= 0:
+            text = last[-len(MARK) :] + block
+            if any(text.find(form) >= 0 for form in forms):
                 return True
             last = block
     return False
 
 
+def _lands_as_it_is(staging: Staging, change: StagedChange) -> bool:
+    """False for a secret, which gets its real values back or is refused, and for git's records."""
+    project, path = staging.masked_project, change.path
+    if path in project.masks or change.sensitive == HOLDS_A_MASK:
+        return False
+    if change.repository is not None:
+        return project.secrets.kind_by_path(path) is Kind.GIT and not is_reflog(path)
+    is_named = change.sensitive and project.secrets.kind_by_path(path)
+    return not is_named or bool(project.tracked.blob_id(path))
+
+
 def find_placeholders(staging: Staging, changes: list[StagedChange]) -> None:
-    """Set `has_placeholder` of each. A file is read once, and only if anything is masked."""
-    masks, searched = staging.masked_project.masks, staging.placeholders
-    if not masks:
-        return
+    """Set `has_placeholder` of each. Each version of a file is read once.
+
+    This is needed where nothing is masked too: the jail also finds the mark in its variables, in
+    home and in toolchains.
+    """
+    searched = staging.placeholders
     for change in changes:
         path, staged = change.path, change.staged
-        if not (staged and is_file(staged)) or change.sensitive or change.repository is not None:
-            continue
-        if not is_installed(path):
+        if (
+            staged
+            and is_file(staged)
+            and not is_installed(path)
+            and _lands_as_it_is(staging, change)
+        ):
             if path not in searched or searched[path][0] != staged.stamp:
                 searched[path] = staged.stamp, _holds_the_mark(staging.upper, path, staged)
             change.has_placeholder = searched[path][1]

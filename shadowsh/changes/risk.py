@@ -6,6 +6,7 @@ import stat
 from functools import cached_property
 
 from shadowsh import places
+from shadowsh.changes.cautions import HOLDS_A_PLACEHOLDER
 from shadowsh.git.risk import TRACKS_A_SECRET, GitRisks, Written
 from shadowsh.guards.autorun import IS_IN_HOME
 from shadowsh.guards.guarded import Reach
@@ -21,6 +22,8 @@ from shadowsh.text.quoting import quote
 from shadowsh.view.gitplaces import GitPlaces, inner_path
 from shadowsh.view.repositories.repository import Repository
 from shadowsh.view.staging import Staging
+
+HOLDS_A_MASK = "holds the redacted values of a masked secret"
 
 _SAMPLE_HOOK = re.compile(rb"hooks/[^/]+\.sample")
 
@@ -48,8 +51,7 @@ class RiskAssessor:
         is_link = staged is not None and stat.S_ISLNK(staged.mode)
         is_sample = inner and _SAMPLE_HOOK.fullmatch(inner)
         reason = "" if is_sample else self._reason(path, is_link=is_link)
-        if self._staging.masked_project.masks or self._staging.masked_project.has_pins:
-            reason = reason or self._secret_reason(path, staged)
+        reason = reason or self._secret_reason(path, staged)
         if inner is not None:
             reason = reason or self._git.reason(path, inner, host, staged)
         return repository, reason
@@ -91,12 +93,12 @@ class RiskAssessor:
         host = self._staging.masked_project
         if host.shows_a_mask(path):
             return "" if host.secret_kind(path) is Kind.GIT else "is a masked secret"
-        if staged is None or not is_file(staged) or not self._mask_sizes:
+        if staged is None or not is_file(staged):
             return ""
         is_named = host.secrets.kind_by_path(path) not in (None, Kind.GIT)
         is_suspect = is_named or staged.size in self._mask_sizes
         if is_suspect and MARK in (self._staging.upper.read(path, LARGEST) or b""):
-            return "holds the redacted values of a masked secret"
+            return HOLDS_A_MASK if self._mask_sizes else HOLDS_A_PLACEHOLDER
         return ""
 
     @cached_property

@@ -56,7 +56,7 @@ class GitRisks:
         A checkout on the host would then write that copy over the real file.
         """
         project, suspects = self._staging.masked_project, {}
-        for path, blob in written if project.masks else ():
+        for path, blob in written:
             mask = project.mask_at(path)
             if blob and mask and blob.id != mask.blob_id:
                 return path

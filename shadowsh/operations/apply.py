@@ -146,6 +146,8 @@ def apply_steps(
                 continue
             if not known_equal(step.after, row.staged):
                 transaction.mark_staged(step.path, real.shown or base, row.staged)
+                if real.shown and staging.masked_project.entry(step.path):
+                    staging.rotations.note(step.path, real.shown)
             elif known_equal(base, step.after):
                 transaction.mark_clean(step.path, base, row.staged)
             else:

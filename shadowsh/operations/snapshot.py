@@ -36,12 +36,14 @@ class Snapshot:
         if _is_shown(staged):
             with suppress(FileNotFoundError):  # a job has removed it
                 staged = store.capture(staging.upper, path, staged)
-        is_conflict = row.base_unknown or not listing.is_unedited(staging, path, row.base, host)
+        # A base that reads as the project does, but hid other values, is of no use to a merge.
+        has_no_base = row.base_unknown or staging.rotations.clashes(path, row.base, staged)
+        is_conflict = has_no_base or not listing.is_unedited(staging, path, row.base, host)
         self.rows[path] = Row(host, staged, changed=True)
         before, after = self._bytes(host), self._bytes(staged)
         merged = None
         if is_conflict and is_file(host) and is_file(staged) and None not in (before, after):
-            base = None if row.base_unknown else self._bytes(row.base)
+            base = None if has_no_base else self._bytes(row.base)
             merged = merge_for_editing(base or b"", before or b"", after or b"")
         return Sides(
             before,

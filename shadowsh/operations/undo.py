@@ -12,6 +12,7 @@ from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
 from shadowsh.operations.inuse import open_databases
 from shadowsh.operations.journal import check_roots
+from shadowsh.operations.lostsecrets import refuse_undo_of_lost_secrets
 from shadowsh.operations.restage import sync_view, write_view
 from shadowsh.operations.revert import is_kept_object
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
@@ -127,6 +128,7 @@ def _resumable(staging: Staging, target: Operation) -> dict[bytes, Record]:
 def plan_undo(staging: Staging, target: Operation) -> Undo:
     """Work out the steps that revert `target`. Raises a ShadowError if it cannot be undone."""
     check_roots(staging, target.steps, target.details.git)
+    refuse_undo_of_lost_secrets(staging, target)
     view, rules = staging.view, IgnoreRules(staging)
     steps: dict[bytes, Step] = {}
     edited: list[bytes] = []

@@ -9,6 +9,7 @@ import stat
 
 from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.linux.tree import join, split
+from shadowsh.operations.lostsecrets import rollback_for
 from shadowsh.secrets.contents import kind_by_content
 from shadowsh.secrets.filenames import Kind, original_names
 from shadowsh.secrets.files import LARGEST, redact_file
@@ -27,13 +28,15 @@ def _refusal(path: bytes, why: str, hint: str = "") -> ShadowError:
     return ShadowError(f"cannot apply {quote(path)}: {why}", hint, EXIT_HELD)
 
 
-def _stray_line(path: bytes, text: bytes, line: bytes) -> ShadowError:
+def _stray_line(staging: Staging, path: bytes, text: bytes, line: bytes) -> ShadowError:
     """The refusal for a redacted line that has no real value to get back."""
-    why = "a redacted value would take the place of a real one"
+    why, hint = "a redacted value would take the place of a real one", ""
     if text.splitlines().count(line) > 1:
         why = "a redacted line is repeated"
+    elif rollback := rollback_for(staging, path):
+        hint = f"shadow discard {quote(path)}; then, to get back what an apply removed: {rollback}"
     shown = line[max(0, line.find(MARK) - 60) :][:100].strip()
-    return _refusal(path, f"{why}, in: {printable(shown)}")
+    return _refusal(path, f"{why}, in: {printable(shown)}", hint)
 
 
 class _Unmasker:
@@ -136,7 +139,9 @@ class _Unmasker:
         masks = [self.masks[replaced].redacted] if replaced else self._movable.values()
         strays = ([line for line, real in stood_for(m, text) if real is None] for m in masks)
         marked = [line for line in text.splitlines() if MARK in line]
-        return _stray_line(path, text, (min(strays, key=len, default=None) or marked)[0])
+        return _stray_line(
+            self._staging, path, text, (min(strays, key=len, default=None) or marked)[0]
+        )
 
     def real_bytes(self, path: bytes, after: Entry) -> bytes | None:
         """What to write for a staged file. None if the staged bytes are the real ones."""
@@ -164,8 +169,7 @@ class _Unmasker:
 
 
 def unmask(staging: Staging, steps: list[Step]) -> list[Step]:
-    if not staging.masked_project.masks:
-        return steps
+    """The steps with real bytes on both sides. Raises a ShadowError where those are not certain."""
     unmasker, project = _Unmasker(staging), staging.project
     unmasker.check_left_behind({step.path for step in steps})
     result = []
@@ -173,6 +177,7 @@ def unmask(staging: Staging, steps: list[Step]) -> list[Step]:
         path, before, after, shown = step.path, step.before, step.after, None
         if before and (mask := unmasker.masks.get(path)):
             is_same = before.content == mask.digest
+            is_same = is_same and not staging.rotations.clashes(path, before, after)
             before = staging.contents.capture(project, path, project.entry(path))
             if not (before and before.stamp == mask.stamp and is_same):
                 raise ShadowError(f"{quote(path)} changed meanwhile", "try again", EXIT_HELD)

@@ -103,7 +103,7 @@ def value_of(assignment: bytes) -> bytes:
 def is_computed(assignment: bytes, text: bytes) -> bool:
     """Whether a loader may make an entry's value from a variable or a command.
 
-    `text` is its file. A key may well have a dollar sign in it, so `a$b` counts only if that sets b.
+    `text` is its file. A key may well hold a dollar sign, so `a$b` counts only if that sets b.
     """
     name, value = _NAME.match(assignment), value_of(assignment)
     if not name or assignment.startswith(b"'", name.end()):

@@ -63,12 +63,14 @@ _BARE_LOGINS = [
 ]
 # A proxy may be written without a scheme. Then its setting gives it away, or else its port.
 _PROXY_LOGIN = re.compile(
-    rb"""(?x) (?: (?i:proxy) [\w.-]{0,40}+ ["']? (?: [ \t]*[:=>][ \t]* | [ \t]+ ) | [ ]-x[ ]* ) ["']?
-    [^\s/:'"=]{1,256}+ : (?!//) (?P<secret> (?:(?!://)[^\s'"]){1,512} ) @ (?!sha\d+:) [\w\[$]"""
+    rb"""(?x) (?: (?i:proxy) [\w.-]{0,40}+ ["']? (?: [ \t]*[:=>][ \t]* | [ \t]+ ) | [ ]-x[ ]* )
+    ["']? [^\s/:'"=]{1,256}+ : (?!//) (?P<secret> (?:(?!://)[^\s'"]){1,512} )
+    @ (?!sha\d+:) [\w\[$]"""
 )
 _LOGIN_AND_PORT = re.compile(
     rb"""(?x) (?<![^\s'"=>,(\[]) (?!sips?:|mailto:) [\w.@%\\$-]{1,256}+
-    : (?P<secret> [^\s'":/]{1,512} ) @ (?!sha\d+:) (?:[\w.-]+|\[[\da-fA-F:]+\]) :\d{2,5} (?![\w.])"""
+    : (?P<secret> [^\s'":/]{1,512} )
+    @ (?!sha\d+:) (?:[\w.-]+|\[[\da-fA-F:]+\]) :\d{2,5} (?![\w.])"""
 )
 _HOST_AND_PORT = re.compile(rb"@[\w.\[][\w.:\]-]{0,255}:\d")
 _PROXY_USER = re.compile(

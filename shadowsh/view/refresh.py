@@ -20,6 +20,7 @@ from shadowsh.view.backends.overlay import INODE_BITS
 from shadowsh.view.databases import Databases, logs_of
 from shadowsh.view.gitplaces import GitPlaces, is_in_usual_git_directory, may_be_gits
 from shadowsh.view.hidden import HiddenPaths
+from shadowsh.view.masking.rotations import Rotations
 from shadowsh.view.rebase import Rebaser
 from shadowsh.view.record import Recorder
 from shadowsh.view.repair import Repairer
@@ -43,10 +44,11 @@ class Refresher:
         store: SessionStore,
         recorder: Recorder,
         hidden: HiddenPaths,
+        rotations: Rotations,
     ) -> None:
         self._backend, self._recorder, self._hidden = backend, recorder, hidden
         self._ledger, self._contents = store.ledger, store.contents
-        self._transaction = store.transaction
+        self._transaction, self._rotations = store.transaction, rotations
         self._host, self._upper = host, Files(backend.upper)
         self._view = Files(backend.view)
         self._databases = Databases(host, self._upper, store.ledger)
@@ -199,6 +201,8 @@ class Refresher:
         rebaser = Rebaser(self._contents, self._host, self._upper, places)
         for path, host in moved.items():
             row = self._ledger.rows[path]
+            if self._rotations.clashes(path, row.base, row.staged):
+                continue
             with suppress(OSError, sqlite3.OperationalError):  # then it stays a conflict
                 (merged,) = write.with_current_times([rebaser.merged(path, row, host)])
                 if merged is None:
@@ -259,6 +263,7 @@ class Refresher:
         if self._databases.is_spent_scratch(path):
             self._transaction.mark_clean(path, row.staged, row.staged)
             return True
-        if equal(path, (self._host, row.base), (self._host, host)):
+        is_alike = equal(path, (self._host, row.base), (self._host, host))
+        if is_alike and not self._rotations.clashes(path, row.base, row.staged):
             self._transaction.mark_staged(path, host, row.staged, is_conflict=row.base_unknown)
         return False

@@ -23,6 +23,7 @@ from shadowsh.view.databases import Databases
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.masking.masks import MaskRules
 from shadowsh.view.masking.remembered import RememberedSecrets
+from shadowsh.view.masking.rotations import Rotations
 from shadowsh.view.pinned import PinnedFiles
 from shadowsh.view.recentedits import RecentEdits
 from shadowsh.view.record import Recorder
@@ -93,6 +94,7 @@ class Staging:
         self.refreshes = 0  # how often the view has followed the host
         self.placeholders: dict[bytes, tuple[object, bool]] = {}  # see changes/placeholders.py
         self._secrets = RememberedSecrets(store, self.masked_project.secrets)
+        self.rotations = Rotations(store, self.masked_project, self.upper)
         self._change_times: dict[bytes, int] = {}  # of the project's paths, where events are lost
 
     def _is_gone(self, root: Root) -> bool:
@@ -109,7 +111,12 @@ class Staging:
         self.backend.mount(self.roots.all)
         self.view = Files(self.backend.view)
         self._refresher = Refresher(
-            self.backend, self.masked_project, self.store, self.recorder, self.hidden
+            self.backend,
+            self.masked_project,
+            self.store,
+            self.recorder,
+            self.hidden,
+            self.rotations,
         )
         self.repairer = self._layers.repairer = self._refresher.repairer
         self.recorder.stale.update(secrets, self.ledger.rows, self._refresher.covered_host_paths())
@@ -332,6 +339,7 @@ class Staging:
         """Add the time of the last sync and the known secrets to the open transaction."""
         self.transaction.set_fact("horizon", self.recorder.synced_until)
         self._secrets.save()
+        self.rotations.save()
         self.repositories.save()
 
     def save(self) -> None:

@@ -44,6 +44,14 @@ class Mask(NamedTuple):
     blob_id: bytes | None  # if git tracks the file, and so only its newer lines are masked
     values: tuple[bytes, ...]  # those that must not be logged
 
+    @property
+    def entry(self) -> Entry:
+        """The file as the jail may know it."""
+        mode, _, mtime, ctime, inode = self.stamp
+        # Shift the ctime, so that the stamp differs from the real file's and other masks'.
+        ctime -= 1 + int.from_bytes(self.digest[:2])
+        return Entry(mode, len(self.redacted.text), mtime, ctime, inode, self.digest, False)
+
 
 def _is_exposed_by(path: bytes, exposed: bytes) -> bool:
     return has_graft_name(path) == exposed.startswith(b"/") and is_under(as_named(path), exposed)
@@ -100,9 +108,7 @@ class MaskedFiles(Files):
         if entry and kind and stat.S_ISREG(entry.mode) and (mask := self._mask(path, entry, kind)):
             self.secrets.known[fingerprint(status)] = kind
             self.masks[path] = mask
-            # Shift the ctime, so that the stamp differs from the real file's and other masks'.
-            size, ctime = len(mask.redacted.text), entry.ctime - 1 - int.from_bytes(mask.digest[:2])
-            return Entry(entry.mode, size, entry.mtime, ctime, entry.inode, mask.digest, False)
+            return mask.entry
         if self.masks:
             self.masks.pop(path, None)
         return entry
