@@ -207,6 +207,22 @@ def test_a_registry_on_localhost_and_an_authority_named_in_the_file(box, world):
     assert allowed(box, f"{CURL} https://{HOST}/page").stdout == "served"
 
 
+def test_an_authority_named_in_the_files_counts_without_a_token_too(box, world):
+    publish(box, world)
+    box.host(
+        "cp -r files simple @corp open; sed -i s,/files,/open/files, open/simple/*/*",
+        cwd=world.directory,
+    )
+    box.env = {name: value for name, value in box.env.items() if "company-ca" not in value}
+    files = {
+        ".npmrc": f"@corp:registry=https://{HOST}/open/\ncafile=~/both.pem\n",
+        ".config/pip/pip.conf": f"[global]\ncert = {box.home}/both.pem\n",
+    }
+    write_files(box.home, files | {"both.pem": f"{(box.home / 'company-ca.pem').read_text()}{KEY}"})
+    box.env["PIP_INDEX_URL"] = f"https://{HOST}/open/simple/"
+    assert allowed(box, f"{PIP}; {VIEW}; {search_command(box)}").stdout == "1.0.0\nsearched\n"
+
+
 def test_an_installs_own_settings_keep_their_registry(box):
     files = {"venv/pyvenv.cfg": "", "venv/pip.conf": f"[global]\nindex-url=https://a:{KEY}@{HOST}/"}
     write_files(box.home, files)

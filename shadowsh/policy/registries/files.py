@@ -12,7 +12,7 @@ from shadowsh.config.schema import Config
 from shadowsh.places import is_within, within_any
 from shadowsh.policy.hostpaths import is_private, read_small
 from shadowsh.policy.maskpatterns import paths_beside
-from shadowsh.policy.registries import netrc, npm, pip, tomlfiles
+from shadowsh.policy.registries import authorities, netrc, npm, pip, tomlfiles
 from shadowsh.policy.registries.logins import Login, Logins
 from shadowsh.policy.registries.variables import Known, python_indexes
 from shadowsh.secrets.filenames import Kind
@@ -155,7 +155,11 @@ class RegistryFiles:
     def _trust(self, *paths: str) -> None:
         self.authorities += filter(None, map(self._absolute, paths))
 
+    def _authority(self, path: str) -> str:
+        return authorities.place(self._absolute(path), self.copies)
+
     def _read_pip(self) -> None:
+        copier = partial(pip.copy, authority=self._authority)
         installs = [self._named("VIRTUAL_ENV"), self._named("CONDA_PREFIX")]
         installs += self._installs("pip", "python3")
         paths = [f"{os.path.realpath(each)}/pip.conf" for each in filter(None, installs)]
@@ -163,8 +167,8 @@ class RegistryFiles:
         paths += [self._named("PIP_CONFIG_FILE"), f"{self._home}/.pip/pip.conf"]
         paths += [*self._system_settings("pip/pip.conf"), "/etc/pip.conf"]
         for path in dict.fromkeys(paths):
-            self._take(path, pip.copy)
-        for path in (*paths, self._take_setting("pip/pip.conf", pip.copy)):
+            self._take(path, copier, note=pip.copy)
+        for path in (*paths, self._take_setting("pip/pip.conf", copier, pip.copy)):
             if not self._is_the_projects(path):
                 self._trust(*pip.authorities_in(self._text(path)))
         for name in _REQUIREMENTS:
@@ -199,7 +203,9 @@ class RegistryFiles:
 
     def _read_npm(self, masked: Iterable[str]) -> None:
         environment = self._environment
-        copier = partial(npm.copy, environment=environment, given=self._given)
+        copier = partial(
+            npm.copy, environment=environment, given=self._given, authority=self._authority
+        )
 
         def note(logins: Logins, source: str, text: str) -> str:
             npm.note_masked(logins, source, text)
@@ -233,13 +239,17 @@ class RegistryFiles:
             if name.startswith("CARGO_REGISTRIES_") and name.endswith("_INDEX"):
                 self._cargo_indexes[name[len("CARGO_REGISTRIES_") : -len("_INDEX")]] = url
 
-        def copier(logins: Logins, source: str, text: str) -> str:
+        def note(logins: Logins, source: str, text: str) -> str:
             return tomlfiles.cargo_copy(logins, source, tomlfiles.parse(text), self._cargo_indexes)
 
+        def copier(logins: Logins, source: str, text: str) -> str:
+            settings, indexes = tomlfiles.parse(text), self._cargo_indexes
+            return tomlfiles.cargo_copy(logins, source, settings, indexes, self._authority)
+
         for path in projects:
-            self._note(path, copier)
+            self._note(path, note)
         for name in ("credentials.toml", "credentials", "config.toml", "config"):
-            self._take(f"{directory}/{name}", copier, f"{usual}/{name}")
+            self._take(f"{directory}/{name}", copier, f"{usual}/{name}", note=note)
         self._trust(*(str(self._table(path, "http").get("cainfo", "")) for path in own))
 
 

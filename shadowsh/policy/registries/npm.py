@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from shadowsh.config.hosts import LOCALHOST
+from shadowsh.policy.registries.authorities import Placer, nowhere
 from shadowsh.policy.registries.logins import MARK, Logins, endpoint
 from shadowsh.policy.registries.use import is_public
 
@@ -92,7 +93,12 @@ def login_value(logins: Logins, source: str, url: str, name: str, value: str) ->
 
 
 def copy(
-    logins: Logins, source: str, text: str, environment: Mapping[str, str], given: Collection[str]
+    logins: Logins,
+    source: str,
+    text: str,
+    environment: Mapping[str, str],
+    given: Collection[str],
+    authority: Placer = nowhere,
 ) -> str:
     """The jail's copy of the person's .npmrc. `given` are the variables that the jail gets."""
     lines = []
@@ -100,6 +106,8 @@ def copy(
         key, value = _expanded(spelled, environment), _expanded(raw, environment)
         if key in _PLAIN:
             lines.append(_line(key, raw))
+        elif key == "cafile" and (certificates := authority(value)):
+            lines.append(_line(key, certificates))
         elif _REGISTRY.fullmatch(key):
             lines.append(_line(key, logins.in_urls(source, value)))
         elif (login := login_key(key)) and value:

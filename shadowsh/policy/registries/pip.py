@@ -2,6 +2,7 @@
 
 import re
 
+from shadowsh.policy.registries.authorities import Placer, nowhere
 from shadowsh.policy.registries.logins import Logins
 
 KEPT = (
@@ -11,9 +12,9 @@ _CERTIFICATES = re.compile(r"(?im)^(?:--)?cert[ \t]*[=:][ \t]*(.*\S)")
 _IN_REQUIREMENTS = re.compile(r"(?m)^[ \t]*(?:-i|--(?:extra-)?index-url)[ \t=]*(\S+)")
 
 
-def copy(logins: Logins, source: str, text: str) -> str:
+def copy(logins: Logins, source: str, text: str, authority: Placer = nowhere) -> str:
     """The jail's copy of a pip.conf. Raises ValueError if pip could not read it either."""
-    if not re.search(r"(?i)index|pypi|links|trusted", text):
+    if not re.search(r"(?i)index|pypi|links|trusted|cert", text):
         return ""
     import configparser  # most sessions start without it
 
@@ -26,7 +27,9 @@ def copy(logins: Logins, source: str, text: str) -> str:
     for section in parser.sections():
         named = {key.replace("_", "-").removeprefix("--"): v for key, v in parser.items(section)}
         kept = [key for key in named if key in KEPT]
-        lines += [f"[{section}]"] if kept else []
+        certificates = authority(named.get("cert", ""))
+        lines += [f"[{section}]"] if kept or certificates else []
+        lines += [f"cert = {certificates}"] if certificates else []
         for key in kept:
             # pip takes a comment after a value as a part of it, but it may hold anything.
             words = (word for line in named[key].splitlines() for word in _uncommented(line))

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from shadowsh.policy.registries.authorities import Placer, nowhere
 from shadowsh.policy.registries.logins import Logins
 from shadowsh.policy.registries.use import is_public
 
@@ -103,7 +104,13 @@ def uv_indexes(settings: Table) -> dict[str, str]:
     return {variable_part(str(each["name"])): str(each.get("url")) for each in named}
 
 
-def cargo_copy(logins: Logins, source: str, settings: Table, indexes: Mapping[str, str]) -> str:
+def cargo_copy(
+    logins: Logins,
+    source: str,
+    settings: Table,
+    indexes: Mapping[str, str],
+    authority: Placer = nowhere,
+) -> str:
     """The jail's copy of cargo's config or credentials. `indexes` is from `cargo_indexes`."""
     kept = _kept(settings, _CARGO, lambda text: logins.in_urls(source, text))
     for name in table_at(settings, "registries"):
@@ -112,6 +119,8 @@ def cargo_copy(logins: Logins, source: str, settings: Table, indexes: Mapping[st
         if isinstance(token, str) and url and not is_public(url):
             entry = kept.setdefault("registries", {}).setdefault(name, {})
             entry["token"] = cargo_token(logins, source, url, token)
+    if certificates := authority(str(table_at(settings, "http").get("cainfo", ""))):
+        kept["http"] = {"cainfo": certificates}
     if cargo_indexes(kept):
         # A registry that wants a token for reading needs this. Other providers cannot run here.
         kept["registry"] = table_at(kept, "registry") | _TOKEN_PROVIDER
