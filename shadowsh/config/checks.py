@@ -31,6 +31,15 @@ def whole_number(typed: str) -> int:
     raise ValueError(f"{typed!r} is not a whole number")
 
 
+def published_port(typed: str) -> int:
+    """Parse the port of `--publish`, which is the same on both sides."""
+    if re.fullmatch(r"[0-9]+:[0-9]+", typed):
+        raise ValueError(
+            f"it takes one port; for a different one on the host: shadow publish {typed}"
+        )
+    return whole_number(typed)
+
+
 def between(least: float, most: float) -> Callable[[float], None]:
     """A check that a number is from `least` to `most`, inclusive."""
 

@@ -91,7 +91,7 @@ class Options:
         tightens=lambda value, _: not value,
     )  # fmt: skip
     publish: tuple[int, ...] = _row(
-        (), "let the host reach that port of the jail", flag="PORT", parse=checks.whole_number,
+        (), "let the host reach that port of the jail", flag="PORT", parse=checks.published_port,
         check=checks.between(1, 65535), widens=True,
     )  # fmt: skip
     expose: tuple[str, ...] = _row(

@@ -126,9 +126,9 @@ class Cell:
             return processes.field(proc, keeper, b"status", b"NSpid")
         return 0
 
-    def report(self, block: Block, host_pid: int) -> None:
-        """Note a block that a process of this cell has met."""
-        self._blocks.note(block, self, self.keeper_of(host_pid))
+    def report(self, block: Block, keeper: int) -> None:
+        """Note a block that a command of this cell has met."""
+        self._blocks.note(block, self, keeper)
 
     def recording(
         self, keeper: int, host: str, port: int

@@ -28,6 +28,7 @@ from shadowsh.net.callers import Callers
 from shadowsh.net.localhost import SharedLocalhost
 from shadowsh.net.outbound import Outbound, blocked
 from shadowsh.net.servers import Servers, carry_to_first
+from shadowsh.net.undecided import Undecided
 from shadowsh.policy import addresses
 from shadowsh.protocol.blocks import Block
 from shadowsh.protocol.trafficlog import ConnectionRecord
@@ -77,8 +78,8 @@ def listen_on(endpoint: Endpoint) -> socket.socket:
 class Reporter(Protocol):
     """Whatever is told of the connections and lookups that are blocked."""
 
-    def report(self, block: Block, host_pid: int) -> None:
-        """Note a block, with the process that most likely met it."""
+    def report(self, block: Block, keeper: int) -> None:
+        """Note a block, with the keeper of the command that most likely met it."""
 
     def keeper_of(self, host_pid: int) -> int:
         """The keeper of a process's command, or 0 if that is not known."""
@@ -97,8 +98,8 @@ class Gateway:
     def __init__(
         self, network: int, outbound: Outbound, reporter: Reporter, person: Person
     ) -> None:
-        self._outbound, self._report = outbound, reporter.report
-        self._callers, self._recording = Callers(reporter.keeper_of), reporter.recording
+        self._outbound, self._reporter = outbound, reporter
+        self._callers, self._undecided = Callers(reporter.keeper_of), Undecided(reporter.report)
         self._network = os.fstat(network)
         self._lock = threading.Lock()  # guards the listeners
         self.tried_ports: dict[int, float] = {}  # when each local port was last connected to
@@ -328,14 +329,25 @@ class Gateway:
         address, port = endpoint
         if not (host := self._host_of(address)):
             return
-        record = partial(self._recording, self._callers.take(endpoint, inner))
-        report = partial(self._report, host_pid=pid)
+        keeper, rules = self._callers.take(endpoint, inner), self.asker.rules()
+        record = partial(self._reporter.recording, keeper)
+        report = partial(self._reporter.report, keeper=keeper)
+        if not rules.allows(host, port):
+            self._undecided.add(inner, keeper, blocked(rules, host, port))
         with self.asker.admission(inner, host, port, pid) as refused:
-            if refused is None:
-                self._outbound.carry(inner, host, port, report, record)
-            else:
-                report(blocked(self.asker.rules(), refused, port))
+            block = None if refused is None else blocked(self.asker.rules(), refused, port)
+            self._undecided.decide(inner, keeper, block)
+            if block:
                 relay.reset_on_close(inner)
+            else:
+                self._outbound.carry(inner, host, port, report, record)
+
+    def report_unanswered(self, keeper: int) -> None:
+        """Count as blocked what a command that has failed was still waiting for."""
+        self._undecided.give_up(keeper)
+
+    def _report(self, block: Block, pid: int) -> None:
+        self._reporter.report(block, self._reporter.keeper_of(pid))
 
     def _relay_inward(self, outer: socket.socket) -> None:
         carry_to_first([self.servers], outer.getsockname()[1], outer)

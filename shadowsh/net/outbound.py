@@ -63,14 +63,14 @@ class AllowedConnection(NamedTuple):
     """A connection from the cell that the rules allow, as an interceptor is offered it.
 
     `dial` connects to the host under the rules, through any proxy's tunnel, and may be called
-    again. It returns a blocking socket for the caller to close, or None, having reported any block.
-    Behind an https:// proxy, that is a Unix socket.
+    again. It returns a blocking socket for the caller to close, or None, having given any block to
+    its argument. Behind an https:// proxy, that is a Unix socket.
     """
 
     inner: socket.socket
     host: str | Address
     port: int
-    dial: Callable[[], socket.socket | None]
+    dial: Callable[[Report], socket.socket | None]
     report: Report
     record: ConnectionRecord
 
@@ -208,7 +208,11 @@ class Outbound:
         if (interceptor := self.interceptor) is None:
             return False
         inner, host, port = connection.inner, connection.host, connection.port
-        dial = partial(self._dial, connection, report)
+        # Such a request gets no real value, and a company's proxy may give it no tunnel.
+        is_proxied = not is_local(host) and self._proxies.apply_to(host, port)
+        if is_proxied and routes.is_plain_http(inner, port):
+            return False
+        dial = partial(self._dial, connection)
         connection.is_intercepted = True
         if not interceptor(AllowedConnection(inner, host, port, dial, report, connection.record)):
             connection.is_intercepted = False
@@ -274,6 +278,10 @@ class Outbound:
             usable = self._usable(host, port, report) if isinstance(host, str) else [host]
             if not usable:
                 return None
+        if not (usable or self._proxies.apply_to(host, port)):
+            why = "the name does not resolve on this machine"
+            report(Block("network", spelled(host, port), why, "check the name, and any VPN"))
+            return None
         to = routes.Destination(host, port, usable)
         if connection.is_intercepted:
             return routes.for_tls(self._proxies, to)

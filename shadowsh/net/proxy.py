@@ -103,14 +103,15 @@ class Proxies:
     def _parse(self, variable: str, url: str) -> Proxy:
         remedy = f"set {variable} to an http://, https://, socks5:// or socks5h:// URL"
         malformed = ProxyError(f"{variable} is not a well-formed URL", remedy)
+        if re.search(r"[/#?].*@", url.partition("://")[2] or url):  # it would be taken for the host
+            malformed.remedy = f"in the login in {variable}, write / as %2F, # as %23 and ? as %3F"
+            raise malformed
         try:
             parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
             host, port = parts.hostname or "", parts.port
         except ValueError:
             raise malformed from None
-        # With a bare / or # in a password, the login would be taken for the host.
-        has_stray_login = "@" in parts.path + parts.query + parts.fragment
-        if not _PROXY_HOST.fullmatch(host) or port == 0 or has_stray_login:
+        if not _PROXY_HOST.fullmatch(host) or port == 0:
             raise malformed
         if parts.scheme not in _USUAL_PORTS:
             raise ProxyError(f"{variable} names a kind of proxy that shadowsh cannot use", remedy)

@@ -79,6 +79,11 @@ def for_cell(
     return Route(tunnels.connect_to(proxy), proxy)
 
 
+def is_plain_http(inner: socket.socket, port: int) -> bool:
+    """Whether the cell speaks HTTP without TLS, going by the port if it is slow to begin."""
+    return (_spoken(inner, _FIRST_BYTES_SECONDS) or _WEB_PORTS.get(port)) == _HTTP
+
+
 def _spoken(inner: socket.socket, seconds: float) -> str | None:
     """The protocol that the cell has begun to speak. None if it stays silent that long."""
     if not wait_readable(inner.fileno(), seconds=seconds):

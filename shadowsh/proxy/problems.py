@@ -37,7 +37,7 @@ def needs_http2(host: str) -> Problem:
 
 
 def plain(host: str, variable: str) -> Problem:
-    message = f"{host} was sent the stand-in for {variable}, since the request was plain HTTP"
+    message = f"only the use of {variable}: the request was plain HTTP, so {host} got the stand-in"
     return Problem("plain", message, "use https://")
 
 

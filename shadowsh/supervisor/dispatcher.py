@@ -123,10 +123,10 @@ class Dispatcher:
         descriptor, _mode, offset, size, *_ = call.arguments
         file = f"/proc/{call.pid}/fd/{descriptor & 0xFFFFFFFF}"
         if block := self._disk.refuse_allocation(file, offset, size):
-            self._cell.report(block, call.pid)
+            self._cell.report(block, self._cell.keeper_of(call.pid))
         return errno.ENOSPC if block else 0
 
     def _nest(self, call: seccomp.Notification) -> Answer:
         """Refuse a new user namespace."""
-        self._cell.report(_NESTED_SANDBOX, call.pid)
+        self._cell.report(_NESTED_SANDBOX, self._cell.keeper_of(call.pid))
         return errno.EPERM

@@ -26,6 +26,7 @@ from support import assert_cause_and_hint
         ("run --bogus -- touch ran", 125, "--bogus"),
         ("run --timeout soon -- touch ran", 125, "soon"),
         ("run --timeout -1 -- touch ran", 125, "-1"),
+        ("run --publish 9100:3100 -- touch ran", 125, "shadow publish 9100:3100"),
         ("run --project missing -- touch ran", 125, "missing"),
         ("run --project /usr -- touch ran", 125, "system directory"),
     ],

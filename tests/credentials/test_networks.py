@@ -56,7 +56,8 @@ def test_a_proxys_refusal_is_told_and_not_bypassed_unless_no_proxy_says_so(box, 
     expired = {"https_proxy": "http://me:expired@proxy.test:3128"}
     run = command("api.test", f"{CURL} --fail-with-body https://api.test/page")
     refused = box.execute(*run, env=expired, code=22)
-    assert "answered 407" in refused.stderr and "expired" not in refused.stderr
+    assert refused.stderr.count("answered 407") == 1 and "answered 407" in refused.stdout
+    assert "cannot reach" not in refused.stderr and "expired" not in refused.stderr + refused.stdout
     assert world.heard == [] and traffic(box.log()[0]) == ([], [])
     assert box.execute(*run, env=expired | {"NO_PROXY": "api.test"}).stdout == "served"
 

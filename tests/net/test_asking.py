@@ -85,6 +85,22 @@ def test_an_unanswered_question_fails_after_the_stated_time(box, world):
     box.shadow("run", "--no-ask", "--", "getent", "hosts", "good.test", code=2)
 
 
+def test_a_client_that_gives_up_is_told_what_it_waited_for(box, world):
+    box.configure(f"{LONG}ask = true")
+    for _ in range(5):
+        result = box.jail("curl -s --max-time 0.2 good.test/page", code=28)
+        assert "blocked good.test:80" in result.stderr
+    waiting(box, 0)
+    box.jail("true")
+    assert [len(entry["blocked"]) for entry in box.log()] == [1] * 5 + [0]
+
+
+def test_a_yes_for_a_name_that_does_not_resolve_says_so(box, world):
+    with asking(box, "curl -s nowhere.test/page") as run:
+        answer(box, "once")
+        assert "does not resolve" in run.communicate(timeout=PATIENCE)[1]
+
+
 @pytest.mark.parametrize("host", ["good.test:80", "192.0.2.10:8080", "localhost:8080"])
 def test_once_is_for_one_connection_and_session_is_for_all(box, world, host):
     with asking(box, get(*[host] * 4)) as run:

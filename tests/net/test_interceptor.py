@@ -15,11 +15,11 @@ from support import PATIENCE
 
 def test_it_may_dial_again_and_is_cut_when_the_rules_change():
     def intercept(allowed):
-        allowed.dial().close()
-        with allowed.dial() as outer:
+        allowed.dial(allowed.report).close()
+        with allowed.dial(allowed.report) as outer:
             outer.sendall(b"again")
             assert outer.recv(1) == allowed.inner.recv(1) == b""
-        assert allowed.dial() is None
+        assert allowed.dial(allowed.report) is None
         return True
 
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as thread:

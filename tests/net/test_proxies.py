@@ -29,6 +29,7 @@ def test_a_proxy_that_refuses_or_cannot_be_used_fails_with_its_reason(box, world
         "https://me:expired@192.0.2.10:3129": "failed the TLS handshake",
         "socks5h://me:expired@proxy.test": "proxy.test:1080 refused",
         "gopher://me:expired@proxy.test": "a kind of proxy that shadowsh cannot use",
+        "http://me:expired/2@proxy.test:3128": "write / as %2F",
         "http://me:expired@proxy.test:port": "not a well-formed URL",
     }.items():
         assert box.host(PAGE, code=None, env={"HTTPS_PROXY": url}).returncode
@@ -43,6 +44,12 @@ def test_a_proxy_that_refuses_or_cannot_be_used_fails_with_its_reason(box, world
     assert "answered 407" in plain.stderr
     assert world.heard.count("web ") == served
     assert all(not entry["connections"] for entry in box.log()[1:-1])
+
+
+def test_a_credential_leaves_plain_http_to_a_proxy_that_gives_no_tunnel(box, world):
+    credential = ("run", "--credential", "TOKEN@good.test", "--", "curl", "-s", "good.test/page")
+    assert box.shadow(*credential, env={"http_proxy": PROXY, "TOKEN": "made-up"}).stdout == "served"
+    assert "proxy GET http://good.test" in world.heard
 
 
 def test_https_and_socks_proxies_are_used(box, world):

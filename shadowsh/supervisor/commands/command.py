@@ -117,6 +117,7 @@ class Command:
             self._await_client_close(entry)
 
     def _find_blocks(self, cell: Cell, entry: CommandRecord, started: float, code: int) -> None:
+        cell.gateway.report_unanswered(entry.keeper or 0)
         self._workspace.commands.claim(entry)
         line, masks = (
             self._details.command or b"",

@@ -29,11 +29,13 @@ class _Caller:
     def __init__(self, allowed: AllowedConnection, asker: Asker) -> None:
         self._allowed, self._asker = allowed, asker
         self._target = spelled(host_name(allowed.host), allowed.port)
+        self._blocks: list[Block] = []  # those that the latest dial met
 
     def dial(self) -> socket.socket:
-        if outer := self._allowed.dial():
+        self._blocks.clear()
+        if outer := self._allowed.dial(self._blocks.append):
             return outer
-        raise ShadowError(f"cannot connect to {self._target}")
+        raise ShadowError(self._blocks[0].why if self._blocks else "the connection failed")
 
     def ask(self, question: Question) -> bool:
         inner, host, port, *_ = self._allowed
@@ -49,7 +51,9 @@ class _Caller:
         self._allowed.record.received += received
 
     def problem(self, problem: Problem) -> None:
-        self._allowed.report(Block("network", self._target, problem.message, problem.hint))
+        blocks, self._blocks = self._blocks, []  # they are the problem's cause, and say more
+        for block in blocks or [Block("network", self._target, problem.message, problem.hint)]:
+            self._allowed.report(block)
 
 
 class CellCredentials:
