@@ -1,6 +1,6 @@
 """A shell that runs every command in a jail, over a copy-on-write view of the project."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["AsyncSession", "Change", "CheckError", "ConflictError", "Session", "ShadowError"]
 
 TYPE_CHECKING = False  # importing `typing` for it would slow every command

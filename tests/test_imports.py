@@ -3,6 +3,8 @@ import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import shadowsh
 
 from support import PYTHON
@@ -11,7 +13,16 @@ PACKAGE = Path(shadowsh.__file__).parent
 DOWNWARD = [
     *("cli", "mcp", "api", "terminal", "doctor", "client", "supervisor", "agents", "operations"),
     *("changes", "git", "view", "jail", "net", "policy", "guards", "secrets", "store"),
-    *("gitrepo", "config", "proxy", "protocol", "the modules at the top", "text", "linux"),
+    *(
+        "gitrepo",
+        "config",
+        "display",
+        "proxy",
+        "protocol",
+        "the modules at the top",
+        "text",
+        "linux",
+    ),
 ]
 HEAVY = {"asyncio", "pathspec", "prompt_toolkit", "pyroute2", "pyseccomp", "rapidfuzz"}
 HEAVY |= {"cryptography", "h11", "mcp", "pexpect", "ptyprocess", "pygments", "watchdog"}
@@ -96,16 +107,17 @@ def test_a_warm_command_starts_no_python(box):
     assert trace.count("execve(") == 1
 
 
-def test_a_quiet_run_imports_only_the_entry_point(box):
+@pytest.mark.parametrize("options", [[], ["--quiet"]])
+def test_a_plain_run_imports_only_the_entry_point(box, options):
     box.jail("true")
     bare = imported(box, PYTHON, "-c", "import re")  # which the installer's script may
-    ours = imported(box, "shadow", "run", "--quiet", "--", "true") - bare
+    ours = imported(box, "shadow", "run", *options, "--", "true") - bare
     assert ours == {"shadowsh", "shadowsh.cli", "shadowsh.cli.main"}
 
 
 def test_no_other_run_and_no_supervisor_imports_anything_heavy(box):
     box.jail("true")
-    client = imported(box, "shadow", "run", "--", "true")
+    client = imported(box, "shadow", "run", "--timeout=100", "--", "true")
     assert "argparse" in client and not client & {*HEAVY, "msgspec", "sqlite3", "subprocess"}
     assert not imported(box, PYTHON, "-c", "import shadowsh.supervisor.server") & HEAVY
     assert "rapidfuzz" not in Path(f"/proc/{box.session['pid']}/maps").read_text()

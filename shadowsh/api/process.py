@@ -18,6 +18,7 @@ from shadowsh.client.build import build_request
 from shadowsh.client.connection import SessionEndedError, start_command
 from shadowsh.client.inherit import without_pagers
 from shadowsh.config.options import RUN_OPTIONS
+from shadowsh.display.escapes import EscapeFilter
 from shadowsh.errors import EXIT_SANDBOX
 from shadowsh.linux import frames
 from shadowsh.linux.handles import memory_file
@@ -26,7 +27,6 @@ from shadowsh.protocol import request as requests
 from shadowsh.protocol.request import RunRequest
 from shadowsh.protocol.wire import Kind, decode_error
 from shadowsh.store.location import Location
-from shadowsh.terminal.escapes import EscapeFilter
 from shadowsh.terminal.relay import Typist, end_of_file_after
 
 _CHUNK = 1 << 16

@@ -22,13 +22,13 @@ from shadowsh.client.entries import entry_patch
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
 from shadowsh.client.listing import session_status
 from shadowsh.client.locate import locate, path_in_project
+from shadowsh.display.summary import commits_of
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.places import expand_home
 from shadowsh.protocol import verbs
 from shadowsh.protocol.questions import Choice, WaitingRequest
 from shadowsh.protocol.shapes import CheckpointInfo, ProcessInfo, Published, Push
 from shadowsh.terminal import outcome
-from shadowsh.terminal.summary import commits_of
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess

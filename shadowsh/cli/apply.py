@@ -10,15 +10,16 @@ from shadowsh.cli.common import check_of, location_of, paths_of, print_json
 from shadowsh.client.check import CheckError
 from shadowsh.client.control import Control
 from shadowsh.client.landing import apply_request, branch_request, land, roll_back
+from shadowsh.display import summary
+from shadowsh.display.style import Style
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Change
 from shadowsh.store.location import Location
-from shadowsh.terminal import outcome, outside, summary
+from shadowsh.terminal import outcome, outside
 from shadowsh.terminal.ask import confirm, has_person
 from shadowsh.terminal.check import ShownCheck
 from shadowsh.terminal.progress import progress_bar
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import quote
 
 

@@ -14,6 +14,7 @@ from shadowsh.client import inherit
 from shadowsh.client.comparing import PASSED, Standing
 from shadowsh.config.options import RUN_OPTIONS
 from shadowsh.config.settings import Settings
+from shadowsh.display.style import Style
 from shadowsh.errors import EXIT_FAILED
 from shadowsh.places import expand_home, is_within
 from shadowsh.protocol.request import variables_of
@@ -21,7 +22,6 @@ from shadowsh.store.location import Location
 from shadowsh.terminal.attemptprogress import progress_for_stderr
 from shadowsh.terminal.comparison import next_steps, table
 from shadowsh.terminal.interrupts import die_of_interrupt
-from shadowsh.terminal.style import Style
 
 _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 

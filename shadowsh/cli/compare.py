@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from shadowsh.cli.common import location_of, print_json
 from shadowsh.client.comparing import compare
+from shadowsh.display.style import Style
 from shadowsh.terminal.comparison import table
-from shadowsh.terminal.style import Style
 
 
 def main(options: Namespace) -> int:

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from shadowsh.cli.common import location_of, paths_of
 from shadowsh.client.control import ask
+from shadowsh.display.style import Style
 from shadowsh.protocol import verbs
 from shadowsh.terminal.pager import page
 from shadowsh.terminal.patchview import readable_patch, statistics_lines
-from shadowsh.terminal.style import Style
 
 
 def ignored_files(options: Namespace, paths: verbs.Paths) -> verbs.Ignored:

@@ -6,12 +6,13 @@ from argparse import Namespace
 from shadowsh.cli.common import location_of, paths_of
 from shadowsh.cli.outside import discard_outside, stored_outside
 from shadowsh.client.control import Control
+from shadowsh.display import summary
+from shadowsh.display.style import Style
 from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.store.location import Location
-from shadowsh.terminal import outcome, outside, summary
+from shadowsh.terminal import outcome, outside
 from shadowsh.terminal.ask import confirm, has_person
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, quote
 
 

@@ -3,11 +3,11 @@
 from argparse import Namespace
 
 from shadowsh.cli.common import print_json
+from shadowsh.display import style
+from shadowsh.display.style import Style
 from shadowsh.doctor.apparmor import profile
 from shadowsh.doctor.checks import run_checks
 from shadowsh.errors import EXIT_FAILED
-from shadowsh.terminal import style
-from shadowsh.terminal.style import Style
 
 
 def main(options: Namespace) -> int:

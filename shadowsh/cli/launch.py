@@ -2,12 +2,21 @@
 
 import os
 import resource
+import socket
 from typing import NoReturn
 
 from shadowsh import places
 from shadowsh.client.connection import NeedsTerminalError, start_agents_command, start_command
 from shadowsh.client.locate import locate
-from shadowsh.protocol.request import IS_BARE, IS_SHELL, RunRequest, split_strings, variables_of
+from shadowsh.protocol.request import (
+    DEFERS_TERMINAL,
+    IS_BARE,
+    IS_SHELL,
+    WANTS_SUMMARY,
+    RunRequest,
+    split_strings,
+    variables_of,
+)
 from shadowsh.protocol.wire import exit_code_of
 
 
@@ -18,12 +27,16 @@ def _was_typed_by_a_person(request: RunRequest) -> bool:
     return os.path.basename(os.path.realpath(os.environ.get("SHELL") or "/bin/sh")) != "shadowsh"
 
 
-def launch(request_file: int) -> int:
+def launch(request_file: int, connection: int | None = None) -> int:
+    """With a `connection`, the command runs already, and every signal is blocked."""
     with open(request_file, "rb") as file:
         file.seek(0)
         request = RunRequest.decode(file.read())
+    if connection is not None:
+        return _stand_in(socket.socket(fileno=connection), request)
+    request.flags &= ~DEFERS_TERMINAL
     agents_socket = f"{places.AGENT_DIRECTORY}/socket"
-    is_shell, is_agents = request.flags & IS_SHELL, os.path.exists(agents_socket)
+    is_agents = os.path.exists(agents_socket)
     if _was_typed_by_a_person(request) and not is_agents:
         from shadowsh.client.backend import prepare_for_shell
         from shadowsh.terminal.shell import InteractiveShell
@@ -31,26 +44,32 @@ def launch(request_file: int) -> int:
         prepare_for_shell(location := locate())
         return _end_as(InteractiveShell(location, request).run("shadowsh"))
     if is_agents:
-        connection = start_agents_command(agents_socket, request)
-    else:
-        try:
-            connection = start_command(locate(), request, request.numbers)
-        except NeedsTerminalError:
-            _run_with_tty(request)
+        return _stand_in(start_agents_command(agents_socket, request), request)
+    try:
+        return _stand_in(start_command(locate(), request, request.numbers), request)
+    except NeedsTerminalError:
+        _run_with_tty(request)
+
+
+def _stand_in(connection: socket.socket, request: RunRequest) -> int:
     from shadowsh.terminal.foreground import Foreground  # loads while the jail is being built
 
+    is_shell = request.flags & IS_SHELL
     with connection:
         foreground = Foreground(connection, request.numbers, "shadowsh" if is_shell else "shadow")
         status = foreground.wait()
+        if request.flags & WANTS_SUMMARY:
+            foreground.print_summary()
     foreground.pass_on_interrupt(status)
     return _end_as(status) if is_shell else exit_code_of(status)
 
 
 def _run_with_tty(request: RunRequest) -> NoReturn:
-    """Start a quiet `shadow run` over, as the configuration wants it."""
+    """Start a `shadow run` over, as the configuration wants it."""
     location = locate()
     where = [f"--project={location.project}", f"--session={location.name}"]
-    words = ["shadow", "run", "--quiet", "--tty", *where, "--"]
+    quiet = [] if request.flags & WANTS_SUMMARY else ["--quiet"]
+    words = ["shadow", "run", *quiet, "--tty", *where, "--"]
     argv = [*map(os.fsencode, words), *split_strings(request.argv)]
     variables = variables_of(request.environment)
     os.execve(f"{places.scripts_directory()}/shadow", argv, variables)

@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from shadowsh.cli.common import location_of, paths_of, print_json
 from shadowsh.client.control import ask
+from shadowsh.display.style import Style
 from shadowsh.protocol import verbs
 from shadowsh.terminal.logview import log_lines
 from shadowsh.terminal.pager import page
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import name_some
 
 

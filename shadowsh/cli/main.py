@@ -5,20 +5,20 @@ import sys
 
 
 def _leave_to_launcher(arguments: list[str]) -> None:
-    """A quiet run with no other option needs no more Python. Returns if this is not one."""
-    where, is_quiet, rest = {"--project": "", "--session": ""}, False, arguments[1:]
+    """A run with no option but these needs no more Python. Returns if this is not one."""
+    where, quiet, rest = {"--project": "", "--session": ""}, "", arguments[1:]
     while arguments[:1] == ["run"] and len(rest) > 1:
         word = rest.pop(0)
         if word in ("-q", "--quiet"):
-            is_quiet = True
+            quiet = word
         elif word in where and rest[0][:1] not in ("", "-"):
             where[word] = rest.pop(0)
-        elif word == "--" and is_quiet:
+        elif word == "--":
             launcher = os.path.join(os.path.dirname(os.path.realpath(sys.argv[0])), "shadowsh")
             with open("/proc/self/environ", "rb") as file:  # without what Python has added
                 entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
             environment = {name: value for name, sign, value in entries if name and sign}
-            os.execve(launcher, ["shadow run", *where.values(), *rest], environment)
+            os.execve(launcher, ["shadow run", *where.values(), quiet, *rest], environment)
         else:
             return
 

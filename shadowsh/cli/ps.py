@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from shadowsh.cli.common import location_of, print_json
 from shadowsh.client.ports import processes
+from shadowsh.display.style import Style
 from shadowsh.terminal.ports import describe, process_table
-from shadowsh.terminal.style import Style
 
 
 def main(options: Namespace) -> int:

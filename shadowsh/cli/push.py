@@ -6,12 +6,12 @@ from argparse import Namespace
 from shadowsh.cli.common import location_of
 from shadowsh.client.control import Control
 from shadowsh.client.pushing import send_staged
+from shadowsh.display import summary
+from shadowsh.display.style import Style
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Push
-from shadowsh.terminal import summary
 from shadowsh.terminal.ask import confirm, has_person
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted
 
 

@@ -7,13 +7,14 @@ from shadowsh.cli.common import print_json
 from shadowsh.client import removal
 from shadowsh.client.existing import existing_sessions, no_such_session
 from shadowsh.client.locate import choose, locate
+from shadowsh.display import summary
+from shadowsh.display.style import Style
 from shadowsh.errors import EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.names import round_name, round_of
 from shadowsh.store.location import Location
-from shadowsh.terminal import outside, summary
+from shadowsh.terminal import outside
 from shadowsh.terminal.ask import confirm, has_person
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted
 
 

@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from shadowsh.cli.common import location_of
 from shadowsh.client.states import restore
+from shadowsh.display.style import Style
 from shadowsh.terminal.states import restored
-from shadowsh.terminal.style import Style
 
 
 def main(options: Namespace) -> int:

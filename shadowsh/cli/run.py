@@ -1,10 +1,8 @@
 """shadow run"""
 
 import os
-import socket
 import sys
 from argparse import Namespace
-from contextlib import suppress
 
 from shadowsh.cli.common import location_of
 from shadowsh.client import inherit
@@ -12,9 +10,8 @@ from shadowsh.client.backend import with_backend
 from shadowsh.client.build import build_request
 from shadowsh.client.connection import NeedsTerminalError, start_command
 from shadowsh.config.options import RUN_OPTIONS
-from shadowsh.linux import frames
 from shadowsh.protocol.request import IS_RUN, RunRequest
-from shadowsh.protocol.wire import Kind, exit_code_of
+from shadowsh.protocol.wire import exit_code_of
 from shadowsh.store.location import Location
 from shadowsh.terminal.foreground import Foreground
 
@@ -52,20 +49,6 @@ def again_on_a_terminal() -> int:
     return run_on_a_terminal([verb, "--tty", *rest], inherit.original_environment())
 
 
-def _print_summary(connection: socket.socket) -> None:
-    with suppress(ConnectionError):
-        frames.send(connection, Kind.CALL)
-    frame = frames.receive_long(connection)
-    if frame and frame.kind == Kind.REPLY and frame.payload and sys.stderr:
-        import json
-
-        from shadowsh.terminal.style import Style
-        from shadowsh.terminal.summary import after_command
-
-        with suppress(OSError):  # the command's exit code matters more
-            os.write(2, after_command(json.loads(frame.payload), Style(2)).encode())
-
-
 def main(options: Namespace) -> int:
     if not options.command:
         options.parser.error("name a command, as in: shadow run -- make test")
@@ -85,6 +68,6 @@ def main(options: Namespace) -> int:
         foreground = Foreground(connection, request.numbers, "shadow")
         status = foreground.wait()
         if not options.quiet:
-            _print_summary(connection)
+            foreground.print_summary()
     foreground.pass_on_interrupt(status)
     return exit_code_of(status)

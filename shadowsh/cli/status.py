@@ -9,10 +9,11 @@ from shadowsh.cli.common import print_json
 from shadowsh.client.control import ask
 from shadowsh.client.listing import session_status
 from shadowsh.client.locate import DEFAULT_NAME
+from shadowsh.display import summary
+from shadowsh.display.style import Style
 from shadowsh.linux.seccomp import answers_probe
 from shadowsh.protocol import verbs
-from shadowsh.terminal import outside, summary, watchquestions
-from shadowsh.terminal.style import Style
+from shadowsh.terminal import outside, watchquestions
 from shadowsh.text.quoting import counted, quote
 
 _MOST_NAMED = 8

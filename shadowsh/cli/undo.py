@@ -5,12 +5,13 @@ from argparse import Namespace
 
 from shadowsh.cli.common import location_of
 from shadowsh.client.control import ask
+from shadowsh.display import summary
+from shadowsh.display.style import Style
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import LogEntry
 from shadowsh.store.location import Location
-from shadowsh.terminal import logview, summary
-from shadowsh.terminal.style import Style
+from shadowsh.terminal import logview
 from shadowsh.text.quoting import name_some
 
 

@@ -1,6 +1,7 @@
 /* The launcher. It takes the real shell's arguments, hands the supervisor all that a child would
  * inherit, forwards signals and ends as the command ended. It makes no security decision.
- * Starting a session and serving a terminal are left to Python (cli/launch.py). */
+ * Starting a session, and the terminal of a command that lasts, are left to Python (cli/launch.py).
+ */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -25,9 +27,9 @@
 /* A cell's seccomp filter answers this made-up prctl with EOWNERDEAD (linux/seccomp.py). */
 #define CELL_PROBE 0x53484457
 
-/* `shadow run --quiet` execs us under this name, with PROJECT SESSION CMD... (cli/main.py). */
+/* `shadow run` execs us under this name, with PROJECT SESSION QUIET CMD... (cli/main.py). */
 #define RUN_NAME "shadow run"
-static bool is_run;
+static bool is_run, wants_summary;
 /* Under this one, we only pass our AppArmor profile on to the supervisor (client/spawn.py). */
 #define START_NAME "shadow start"
 
@@ -35,6 +37,7 @@ struct descriptors {
     int numbers[MAX_DESCRIPTORS];
     size_t count;
     bool has_terminal;
+    int screen; /* the terminal that output goes to, as terminal/relay.py chooses it */
 };
 
 static const char *base_name(const char *path) {
@@ -78,7 +81,11 @@ static void list_descriptors(struct descriptors *found) {
             fail("more than %d descriptors are open\nhint: close those the command does not need",
                  MAX_DESCRIPTORS);
         found->numbers[found->count++] = number;
-        found->has_terminal |= isatty(number);
+        if (!isatty(number))
+            continue;
+        found->has_terminal = true;
+        if (!found->screen && (fcntl(number, F_GETFL) & O_ACCMODE) != O_RDONLY)
+            found->screen = number;
     }
     closedir(listing);
 }
@@ -90,12 +97,16 @@ static void fill_standard_descriptors(void) {
             fail("cannot open /dev/null: %s", strerror(errno));
 }
 
-static _Noreturn void hand_to_python(struct bytes request, bool is_agents) {
+/* `connection` is that of the command if it runs already, and otherwise -1. */
+static _Noreturn void hand_to_python(struct bytes request, bool is_agents, int connection) {
     int file = memfd_create("request", 0);
     if (file < 0 || write(file, request.data, request.size) != (ssize_t)request.size)
         fail("cannot store the request: %s", strerror(errno));
-    char number[16], shadow[PATH_MAX + sizeof "shadow"];
+    char number[16], running[16], shadow[PATH_MAX + sizeof "shadow"];
     snprintf(number, sizeof number, "%d", file);
+    snprintf(running, sizeof running, "%d", connection);
+    if (connection >= 0)
+        fcntl(connection, F_SETFD, 0);
     if (!realpath(is_agents ? AGENT_DIRECTORY "/shadow" : "/proc/self/exe", shadow))
         fail("cannot find my own path: %s", strerror(errno));
     strcpy(strrchr(shadow, '/') + 1, "shadow");
@@ -112,7 +123,8 @@ static _Noreturn void hand_to_python(struct bytes request, bool is_agents) {
         if (!fstat(standard, &status) && S_ISDIR(status.st_mode))
             dup2(open("/dev/null", O_RDWR | O_CLOEXEC), standard);
     }
-    execl(shadow, shadow, is_run ? "--launch-run" : "--launch", number, (char *)NULL);
+    execl(shadow, shadow, is_run ? "--launch-run" : "--launch", number,
+          connection < 0 ? NULL : running, (char *)NULL);
     fail("cannot run %s: %s\nhint: reinstall shadowsh; link to the launcher rather than copy it",
          shadow, strerror(errno));
 }
@@ -147,7 +159,30 @@ static _Noreturn void end_as(int status, bool has_had_ctrl_c) {
     _exit(WEXITSTATUS(status));
 }
 
-static _Noreturn void follow_command(int connection) {
+/* It gives up quietly, since the command's exit code matters more. */
+static void show(int descriptor, struct bytes text) {
+    for (size_t done = 0; done < text.size;) {
+        ssize_t written = write(descriptor, text.data + done, text.size - done);
+        if (written > 0)
+            done += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+        else
+            return;
+    }
+}
+
+static void print_summary(int connection) {
+    struct winsize size;
+    bool is_terminal = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0;
+    struct frame frame;
+    if (send_number(connection, KIND_SUMMARY, !is_terminal ? 0 : size.ws_col ? size.ws_col : 80) &&
+        receive_frame(connection, &frame) && frame.kind == KIND_SUMMARY)
+        show(STDERR_FILENO, frame.payload);
+}
+
+/* Returns only if the command lasts, and its terminal needs a relay. */
+static void follow_command(int connection, int screen) {
     sigset_t all;
     sigfillset(&all);
     struct pollfd sources[] = {{.fd = connection, .events = POLLIN},
@@ -169,6 +204,8 @@ static _Noreturn void follow_command(int connection) {
         if (!receive_frame(connection, &frame))
             fail("the session ended while the command ran\n"
                  "hint: staged changes are kept; see them with: shadow status");
+        if (wants_summary && (frame.kind == KIND_EXITED || frame.kind == KIND_TIMED_OUT))
+            print_summary(connection);
         if (frame.kind == KIND_EXITED)
             end_as(frame_number(&frame), has_had_ctrl_c);
         else if (frame.kind == KIND_TIMED_OUT)
@@ -179,12 +216,27 @@ static _Noreturn void follow_command(int connection) {
             stop_as(connection, frame_number(&frame));
         else if (frame.kind == KIND_NOTICE)
             fprintf(stderr, "%s: %s\n", own_name, frame.payload.data);
+        else if (frame.kind == KIND_OUTPUT)
+            show(screen, frame.payload);
+        else if (frame.kind == KIND_TAKE_OVER)
+            return;
         free(frame.payload.data);
     }
 }
 
-/* Returns only if the supervisor did not take the command, which then has not run. */
-static void try_supervisor(int connection, struct bytes request, const struct descriptors *passed) {
+/* Whoever is at the other end of a pipe must see it close when the command closes it. The numbers
+ * stay taken, in case that Python starts. */
+static void release_descriptors(const struct descriptors *passed) {
+    int null = passed->has_terminal ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+    for (const int *each = passed->numbers; each < passed->numbers + passed->count; each++)
+        if (*each != STDERR_FILENO && !passed->has_terminal)
+            close(*each);
+        else if (*each != STDERR_FILENO && !isatty(*each))
+            dup2(null, *each);
+}
+
+/* Returns whether the supervisor took the command. If so, every signal stays blocked. */
+static bool try_supervisor(int connection, struct bytes request, const struct descriptors *passed) {
     /* From here on a signal is the command's, and waits until we can forward it. */
     sigset_t all, before;
     sigfillset(&all);
@@ -194,14 +246,12 @@ static void try_supervisor(int connection, struct bytes request, const struct de
         receive_frame(connection, &answer) && answer.kind != KIND_NEEDS_TERMINAL) {
         if (answer.kind != KIND_ACCEPTED)
             fail("%s", answer.payload.data);
-        /* Whoever is at the other end of a pipe must see it close when the command closes it. */
-        for (size_t i = 0; i < passed->count; i++)
-            if (passed->numbers[i] != STDERR_FILENO)
-                close(passed->numbers[i]);
-        follow_command(connection);
+        release_descriptors(passed);
+        return true;
     }
     close(connection);
     sigprocmask(SIG_SETMASK, &before, NULL);
+    return false;
 }
 
 static struct bytes text(const char *string) {
@@ -219,7 +269,8 @@ static char **start_as_run(char **argv, bool is_in_cell) {
         setenv("SHADOWSH_PROJECT", argv[1], 1);
     if (*argv[2])
         setenv("SHADOWSH_SESSION", argv[2], 1);
-    return argv + 3;
+    wants_summary = !*argv[3];
+    return argv + 4;
 }
 
 int main(int argc, char **argv) {
@@ -234,7 +285,7 @@ int main(int argc, char **argv) {
         take_pins();
     struct bytes environment = join_strings(environ);
     bool bare = argc == 1 && argv[0][0] != '-' && strcmp(base_name(argv[0]), "shadowsh") == 0;
-    is_run = argc > 3 && strcmp(argv[0], RUN_NAME) == 0;
+    is_run = argc > 4 && strcmp(argv[0], RUN_NAME) == 0;
     if (is_run)
         argv = start_as_run(argv, is_in_cell);
     const char *shell = is_run ? argv[0] : is_agents ? covered : real_shell(is_in_cell);
@@ -254,8 +305,10 @@ int main(int argc, char **argv) {
     if (!cwd)
         fail("cannot find the current directory: %s\nhint: cd to the project", strerror(errno));
 
-    int connection = passed.has_terminal || is_agents ? -1 : connect_to_session(cwd, project);
+    bool may_be_a_persons = bare && passed.has_terminal;
+    int connection = may_be_a_persons || is_agents ? -1 : connect_to_session(cwd, project);
     uint32_t flags = is_run ? OPTION_RUN : OPTION_SHELL | (bare ? OPTION_BARE : 0);
+    flags |= OPTION_DEFERS_TERMINAL | (wants_summary ? OPTION_WANTS_SUMMARY : 0);
     struct options options = {.flags = flags, .terminal = -1};
     struct bytes request = join_fields((struct bytes[FIELD_COUNT]){
         [FIELD_VERSION] = text(SHADOWSH_VERSION),
@@ -271,7 +324,8 @@ int main(int argc, char **argv) {
     });
     if (is_agents)
         connection = leave_or_stay(shell, argv, request);
-    if (connection >= 0 && !passed.has_terminal)
-        try_supervisor(connection, request, &passed);
-    hand_to_python(request, is_agents);
+    if (connection < 0 || !try_supervisor(connection, request, &passed))
+        hand_to_python(request, is_agents, -1);
+    follow_command(connection, passed.screen);
+    hand_to_python(request, is_agents, connection);
 }

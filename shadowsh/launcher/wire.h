@@ -23,6 +23,9 @@ enum kind {
     KIND_TIMED_OUT = 17,
     KIND_STAY = 21,
     KIND_NEEDS_TERMINAL = 23,
+    KIND_OUTPUT = 24,
+    KIND_TAKE_OVER = 25,
+    KIND_SUMMARY = 26,
 };
 
 /* A request is these fields in order, each behind a 32-bit length. */
@@ -40,7 +43,13 @@ enum field {
     FIELD_COUNT,
 };
 
-enum option_flag { OPTION_SHELL = 1, OPTION_RUN = 2, OPTION_BARE = 8 };
+enum option_flag {
+    OPTION_SHELL = 1,
+    OPTION_RUN = 2,
+    OPTION_BARE = 8,
+    OPTION_DEFERS_TERMINAL = 16,
+    OPTION_WANTS_SUMMARY = 32,
+};
 
 struct options {
     uint32_t flags;

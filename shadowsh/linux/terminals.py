@@ -7,6 +7,9 @@ import struct
 from shadowsh.linux.tree import closing
 from shadowsh.linux.waiting import wait_readable
 
+INPUT_FLAGS, OUTPUT_FLAGS, LOCAL_FLAGS, CHARACTERS = 0, 1, 3, 6  # in what tcgetattr returns
+EXTPROC = 0o200000  # the other end does the echoing and the line editing
+
 _TIOCSPTLCK = 0x40045431
 _TIOCGPTPEER = 0x5441
 

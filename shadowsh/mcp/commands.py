@@ -7,12 +7,12 @@ import subprocess
 from contextlib import ExitStack
 
 from shadowsh.api.process import Process
+from shadowsh.display.summary import after_command
 from shadowsh.errors import EXIT_TIMED_OUT, ShadowError
 from shadowsh.linux import frames
 from shadowsh.mcp.jail import Jail
 from shadowsh.mcp.output import PLAIN, CappedOutput, capped
 from shadowsh.protocol.wire import Kind
-from shadowsh.terminal.summary import after_command
 
 USUAL_SECONDS = 120
 

@@ -2,7 +2,7 @@
 
 import re
 
-from shadowsh.terminal.style import Style
+from shadowsh.display.style import Style
 from shadowsh.text.quoting import printable
 
 MOST_BYTES = 32_000  # of one result; well under the limit that Claude Code sets

@@ -3,11 +3,11 @@
 import os
 
 from shadowsh.client.control import Control, ask
+from shadowsh.display import summary
 from shadowsh.mcp.jail import Jail, outside_the_view, path_for_jail
 from shadowsh.mcp.output import MOST_BYTES, PLAIN, CappedOutput, capped
 from shadowsh.places import within_any
 from shadowsh.protocol import verbs
-from shadowsh.terminal import summary
 from shadowsh.terminal.states import checkpoint_made, restored
 from shadowsh.text.quoting import counted, quote
 

@@ -11,6 +11,8 @@ IS_SHELL = 1
 IS_RUN = 2  # by `shadow run`, which starts in the project even if the caller is elsewhere
 LOGS_ITSELF = 4  # an interactive shell, whose client tells us of each command line
 IS_BARE = 8  # `shadowsh` under its own name, with no arguments
+DEFERS_TERMINAL = 16  # the client is the launcher, which relays no terminal until TAKE_OVER
+WANTS_SUMMARY = 32  # by `shadow run` without --quiet, through the launcher
 
 _LENGTH = struct.Struct("I")
 _OPTIONS = struct.Struct("IiQ")  # flags, terminal, timeout_ms

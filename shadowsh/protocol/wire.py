@@ -19,7 +19,7 @@ class Kind:
     FAILED = 13  # a message, and a hint on a line of its own
     NOTICE = 14  # a line for stderr
     STARTED = 15  # a pid
-    HANDLES = 16  # descriptors: a new cell's, or the master of a command's terminal
+    HANDLES = 16  # descriptors: a new cell's, or a terminal's master, with its output so far
     TIMED_OUT = 17
     HELD = 18  # as FAILED, for a conflict
     REPLY = 19  # JSON
@@ -27,6 +27,9 @@ class Kind:
     STAY = 21  # run the real shell in the agent's cell; with a variable to set, or nothing
     EVENT = 22  # as REPLY, but unasked, after verbs.Subscribe
     NEEDS_TERMINAL = 23  # in the place of ACCEPTED: the settings want `run --tty`
+    OUTPUT = 24  # all that a brief command wrote to its terminal, filtered
+    TAKE_OVER = 25  # the command is not brief, and HANDLES follows
+    SUMMARY = 26  # after the end: the columns of stderr, or 0; and in reply, the text for it
 
 
 def encode_error(error: ShadowError) -> bytes:

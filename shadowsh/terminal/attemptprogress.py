@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Protocol
 
 from shadowsh.client.comparing import Standing
+from shadowsh.display import style
 from shadowsh.linux.waiting import write_all
-from shadowsh.terminal import style
 from shadowsh.terminal.comparison import colour_of, duration
 from shadowsh.text.quoting import counted, printable
 

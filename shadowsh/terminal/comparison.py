@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from shadowsh.client.comparing import PASSED, Standing
-from shadowsh.terminal.style import DIM, GREEN, RED, YELLOW, Style
+from shadowsh.display.style import DIM, GREEN, RED, YELLOW, Style
 from shadowsh.text.quoting import printable
 
 _HEADINGS = ("SESSION", "RESULT", "EXIT", "CHECK", "FILES", "LINES", "TIME", "TO LAND IT")

@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 
 from shadowsh.client.connection import SessionEndedError
 from shadowsh.client.inherit import end_of_input
+from shadowsh.display.style import Style
 from shadowsh.errors import EXIT_TIMED_OUT
 from shadowsh.linux import frames
-from shadowsh.linux.waiting import READABLE, wait_for, wait_readable
+from shadowsh.linux.waiting import READABLE, wait_for, wait_readable, write_all
 from shadowsh.protocol.wire import Kind, decode_error
 from shadowsh.terminal.interrupts import die_of_interrupt
 from shadowsh.terminal.relay import TerminalRelay
@@ -108,6 +109,13 @@ class Foreground:
                     self._relay.close()
         return status
 
+    def print_summary(self) -> None:
+        """Say on stderr what the command, which has ended, has changed."""
+        with suppress(OSError):  # the command's exit code matters more
+            frames.send_number(self._connection, Kind.SUMMARY, Style(2).width or 0)
+            if (frame := frames.receive(self._connection)) and frame.kind == Kind.SUMMARY:
+                write_all(2, frame.payload)
+
     def pass_on_interrupt(self, status: int) -> None:
         """If Ctrl-C killed the command, die of it too, so that a calling script ends."""
         was_interrupted = self._was_interrupted or (self._relay and self._relay.was_interrupted)
@@ -177,7 +185,9 @@ class Foreground:
             return EXIT_TIMED_OUT << 8
         if frame.kind == Kind.HANDLES:
             self._relay = TerminalRelay(frame.descriptors[0], self._terminals, self._take_mark)
+            self._relay.resize()
             frames.send(self._connection, Kind.ACCEPTED)
+            self._relay.show(frame.payload)
         elif frame.kind == Kind.NOTICE:
             self._notify(frame.payload)
         elif frame.kind == Kind.STOPPED:

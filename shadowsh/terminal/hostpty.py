@@ -15,6 +15,7 @@ from shadowsh.client.inherit import (
     inherited_descriptors,
     without_pagers,
 )
+from shadowsh.linux.terminals import LOCAL_FLAGS
 from shadowsh.linux.waiting import READABLE, WRITABLE, wait_for, write_all
 from shadowsh.protocol.request import variables_of
 from shadowsh.protocol.wire import exit_code_of
@@ -22,7 +23,6 @@ from shadowsh.terminal.interrupts import die_of_interrupt
 from shadowsh.terminal.relay import end_of_file_after
 
 _CHUNK = 1 << 16
-_LOCAL_FLAGS = 3
 _MODE_POLL_SECONDS = 0.01
 _FORWARDED = (
     signal.SIGHUP,
@@ -63,7 +63,7 @@ def _relay(child: PtyProcess, announce_end: Callable[[], None]) -> None:
     pending, last, has_input, is_raw = b"", b"", True, False
     while True:
         # Until the child has made the terminal raw, input would be edited twice.
-        is_raw = is_raw or not termios.tcgetattr(child.fd)[_LOCAL_FLAGS] & termios.ICANON
+        is_raw = is_raw or not termios.tcgetattr(child.fd)[LOCAL_FLAGS] & termios.ICANON
         wanted = {child.fd: READABLE | WRITABLE if pending else READABLE}
         if is_raw and has_input and not pending:
             wanted[0] = READABLE

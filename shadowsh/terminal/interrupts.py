@@ -10,9 +10,9 @@ import termios
 from contextlib import suppress
 from typing import Any
 
+from shadowsh.linux.terminals import CHARACTERS, LOCAL_FLAGS
 from shadowsh.linux.tree import closing
 
-_LOCAL_FLAGS, _CHARACTERS = 3, 6
 _SIGNALS = {termios.VINTR: signal.SIGINT, termios.VQUIT: signal.SIGQUIT}
 _EDITS_LINES = termios.ICANON | termios.IEXTEN
 _IGNORED_FOR_JOB_CONTROL = 1 << signal.SIGTSTP - 1 | 1 << signal.SIGTTOU - 1
@@ -63,8 +63,8 @@ def _has_own_foreground(master: int) -> bool:
 
 def _key_of(modes: list[Any], index: int) -> bytes | None:
     """The key at this index of a terminal's characters, if it makes a signal in these modes."""
-    key: bytes = modes[_CHARACTERS][index]
-    return key if modes[_LOCAL_FLAGS] & termios.ISIG and key != b"\0" else None
+    key: bytes = modes[CHARACTERS][index]
+    return key if modes[LOCAL_FLAGS] & termios.ISIG and key != b"\0" else None
 
 
 class SignalKeys:
@@ -81,9 +81,9 @@ class SignalKeys:
 
     def _unquoted(self, keys: bytes, inner: list[Any]) -> bytes:
         """The keys, less each Ctrl-V and the key that it makes literal."""
-        quote, rest, kept = inner[_CHARACTERS][termios.VLNEXT], self._quote + keys, b""
+        quote, rest, kept = inner[CHARACTERS][termios.VLNEXT], self._quote + keys, b""
         self._quote = b""
-        if inner[_LOCAL_FLAGS] & _EDITS_LINES != _EDITS_LINES or quote == b"\0":
+        if inner[LOCAL_FLAGS] & _EDITS_LINES != _EDITS_LINES or quote == b"\0":
             return keys
         while rest:
             plain, found, rest = rest.partition(quote)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from shadowsh.terminal.escapes import REPLIES
+from shadowsh.display.escapes import REPLIES
 from shadowsh.text.quoting import printable
 
 # Waits up to so many seconds, or for ever, and says whether there are keys on stdin.

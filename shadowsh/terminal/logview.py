@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 
 from shadowsh.config.hosts import spelled
+from shadowsh.display import style, summary
+from shadowsh.display.style import Style
 from shadowsh.protocol.shapes import Headline, LogEntry
-from shadowsh.terminal import style, summary
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, printable, quote
 
 _OVERLAP = "overlapped with another command; which one made which change is not known"

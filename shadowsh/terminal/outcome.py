@@ -5,10 +5,11 @@ import re
 
 from msgspec.structs import replace
 
+from shadowsh.display import summary
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Change
 from shadowsh.protocol.uses import say_uses
-from shadowsh.terminal import outside, summary
+from shadowsh.terminal import outside
 from shadowsh.text.quoting import counted, name_some, quote
 
 _MOST_NAMED = 20

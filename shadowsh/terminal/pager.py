@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shadowsh.terminal import style
+from shadowsh.display import style
 
 
 def page(lines: Iterable[str]) -> None:

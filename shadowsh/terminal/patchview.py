@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from shadowsh.display import style
+from shadowsh.display.style import Style
 from shadowsh.protocol.shapes import FileStatistics
-from shadowsh.terminal import style
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, printable, quote
 
 _COLOURS = {b"+": style.GREEN, b"-": style.RED, b"@": style.CYAN, b"#": style.YELLOW}

@@ -2,8 +2,8 @@
 
 import os
 
+from shadowsh.display.style import shortened
 from shadowsh.protocol.shapes import ProcessInfo, Published
-from shadowsh.terminal.style import shortened
 from shadowsh.text.quoting import printable
 
 _LASTS = {

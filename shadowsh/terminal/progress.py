@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from shadowsh.client.control import Progress
-from shadowsh.terminal import style
+from shadowsh.display import style
 
 _WIDEST = 30
 

@@ -11,18 +11,23 @@ from contextlib import suppress
 from typing import Any
 
 from shadowsh.client.inherit import end_of_input
-from shadowsh.linux.terminals import deliver_input, open_peer
+from shadowsh.display.escapes import REPLIES, EscapeFilter, Mark
+from shadowsh.linux.terminals import (
+    CHARACTERS,
+    EXTPROC,
+    INPUT_FLAGS,
+    LOCAL_FLAGS,
+    deliver_input,
+    open_peer,
+)
 from shadowsh.linux.tree import closing
 from shadowsh.linux.waiting import HUNG_UP, READABLE, WRITABLE, wait_for, wait_readable
-from shadowsh.terminal.escapes import REPLIES, EscapeFilter, Mark
 from shadowsh.terminal.interrupts import SignalKeys, signal_our_group
 
 _CHUNK = 1 << 16
 _MOST_PENDING = 1 << 20
 _MOST_DRAINED = 1 << 20  # a background job may never stop writing
 _LONGEST_LINE = 4000  # the kernel drops what a line has beyond 4,095 bytes
-_INPUT_FLAGS, _LOCAL_FLAGS, _CHARACTERS = 0, 3, 6
-_EXTPROC = 0o200000  # the other end does the echoing and the line editing
 _COOKED = termios.ICANON | termios.ECHO
 _MODE_POLL_SECONDS = 0.1
 _CALLER_EXIT_SECONDS = 0.3
@@ -66,12 +71,12 @@ class Typist:
                 self._repeat_end_of_file(termios.tcgetattr(self._master))
 
     def _send_keys(self, modes: list[Any]) -> None:
-        if modes[_LOCAL_FLAGS] & (termios.ICANON | _EXTPROC) != termios.ICANON:
+        if modes[LOCAL_FLAGS] & (termios.ICANON | EXTPROC) != termios.ICANON:
             del self.pending[: os.write(self._master, self.pending[:_CHUNK])]
             self._column = 0
             return
-        end_of_file = modes[_CHARACTERS][termios.VEOF]
-        special = {b"\r", b"\n", *modes[_CHARACTERS]} - {b"\0"}
+        end_of_file = modes[CHARACTERS][termios.VEOF]
+        special = {b"\r", b"\n", *modes[CHARACTERS]} - {b"\0"}
         is_between_plain_keys = special.isdisjoint((self._last_key, bytes(self.pending[:1])))
         if self._column >= _LONGEST_LINE and is_between_plain_keys and end_of_file != b"\0":
             os.write(self._master, end_of_file)  # within a line, it only hands over the text so far
@@ -79,7 +84,7 @@ class Typist:
         keys = bytes(self.pending[: max(1, _LONGEST_LINE - self._column)])
         keys = keys[: os.write(self._master, keys)]
         del self.pending[: len(keys)]
-        ends = [b"\n", b"\r"] if modes[_INPUT_FLAGS] & termios.ICRNL else [b"\n"]
+        ends = [b"\n", b"\r"] if modes[INPUT_FLAGS] & termios.ICRNL else [b"\n"]
         last_end = max(map(keys.rfind, ends))
         self._column = self._column + len(keys) if last_end < 0 else len(keys) - last_end - 1
         self._last_key = keys[-1:]
@@ -91,7 +96,7 @@ class Typist:
         waits for a second look: a line editor that has just read its line is about to hand the
         terminal to a command, which would read the key as text.
         """
-        edits_lines = modes[_LOCAL_FLAGS] & termios.ICANON
+        edits_lines = modes[LOCAL_FLAGS] & termios.ICANON
         if edits_lines:
             self._idle_looks = 0
         with closing(open_peer(self._master)) as peer:
@@ -100,7 +105,7 @@ class Typist:
         if not edits_lines:
             self._idle_looks += 1
         if edits_lines or self._idle_looks == 2:
-            os.write(self._master, modes[_CHARACTERS][termios.VEOF])
+            os.write(self._master, modes[CHARACTERS][termios.VEOF])
 
 
 class TerminalRelay:
@@ -154,7 +159,7 @@ class TerminalRelay:
             return
         with suppress(termios.error):  # either terminal may have hung up
             inner = termios.tcgetattr(self.master)
-            flags = inner[_LOCAL_FLAGS]
+            flags = inner[LOCAL_FLAGS]
             is_foreground = self._is_foreground() and self.keyboard is not None
             wants_raw = is_foreground and (self._is_exclusive or flags & _COOKED != _COOKED)
             if not wants_raw:
@@ -162,15 +167,15 @@ class TerminalRelay:
             elif self._saved_modes is None:
                 self._saved_modes = termios.tcgetattr(self._terminal)
                 tty.setraw(self._terminal, termios.TCSANOW)
-            inner[_LOCAL_FLAGS] = (
-                flags & ~_EXTPROC if wants_raw or self._is_at_end else flags | _EXTPROC
+            inner[LOCAL_FLAGS] = (
+                flags & ~EXTPROC if wants_raw or self._is_at_end else flags | EXTPROC
             )
-            if inner[_LOCAL_FLAGS] != flags:
+            if inner[LOCAL_FLAGS] != flags:
                 termios.tcsetattr(self.master, termios.TCSANOW, inner)
             self._is_listening = is_foreground and (wants_raw or self._is_line_by_line())
 
     def _is_line_by_line(self) -> bool:
-        return bool(termios.tcgetattr(self._terminal)[_LOCAL_FLAGS] & termios.ICANON)
+        return bool(termios.tcgetattr(self._terminal)[LOCAL_FLAGS] & termios.ICANON)
 
     def restore(self) -> None:
         """Take the person's terminal out of raw mode, if we put it there."""
@@ -243,7 +248,7 @@ class TerminalRelay:
         elif events & HUNG_UP:
             self.has_hung_up = True
         else:
-            self._typist.pending += termios.tcgetattr(self.master)[_CHARACTERS][termios.VEOF]
+            self._typist.pending += termios.tcgetattr(self.master)[CHARACTERS][termios.VEOF]
 
     def _signal_caller(self, keys: bytes) -> None:
         """Do for our process group what the terminal would have done with these keys."""
@@ -281,12 +286,16 @@ class TerminalRelay:
         except OSError:  # how Linux says that nobody has the PTY open any more
             output = b""
         self._is_open = bool(output)
+        self.show(output)
+        return len(output)
+
+    def show(self, output: bytes) -> None:
+        """Filter and show output of the command's."""
         for piece in self.escapes.feed(output):
             if isinstance(piece, Mark):
                 self._on_mark(piece.text)
             else:  # unless this one is raw, both terminals would add a carriage return
                 self.write(piece if self.is_raw else piece.replace(b"\r\n", b"\n"))
-        return len(output)
 
     def write(self, output: bytes) -> None:
         """Write to the person's terminal, unfiltered, unless it has hung up."""

@@ -14,6 +14,8 @@ from functools import partial
 
 from shadowsh.client.connection import SessionEndedError, start_command
 from shadowsh.client.control import Control
+from shadowsh.display import style, summary
+from shadowsh.display.style import Style
 from shadowsh.errors import ShadowError
 from shadowsh.places import SHELLRC
 from shadowsh.policy.environment import lookup
@@ -22,10 +24,9 @@ from shadowsh.protocol import verbs
 from shadowsh.protocol.request import RunRequest
 from shadowsh.protocol.wire import exit_code_of
 from shadowsh.store.location import Location
-from shadowsh.terminal import actions, keys, style, summary
+from shadowsh.terminal import actions, keys
 from shadowsh.terminal.foreground import Foreground, wait_at_keyboard
 from shadowsh.terminal.relay import TerminalRelay
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted
 
 # Plain colours and characters, and no scrolling region, whatever the jail left: it must not be

@@ -4,10 +4,10 @@ import os
 import time
 from collections.abc import Iterator
 
+from shadowsh.display import summary
+from shadowsh.display.style import Style
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import CheckpointInfo
-from shadowsh.terminal import summary
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, name_some, quote
 
 

@@ -5,11 +5,12 @@ import time
 from collections import deque
 
 from shadowsh.client.control import Control
+from shadowsh.display import style, summary
+from shadowsh.display.style import Style
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import LogEntry
-from shadowsh.terminal import actions, logview, style, summary
-from shadowsh.terminal.style import Style
+from shadowsh.terminal import actions, logview
 from shadowsh.terminal.watchquestions import CHOICES, QuestionPrompt
 from shadowsh.text.quoting import counted, printable, quote
 

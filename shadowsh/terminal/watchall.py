@@ -12,9 +12,10 @@ from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 
 from shadowsh.client.siblings import Glance, ProjectSessions
+from shadowsh.display import style
+from shadowsh.display.style import Style
 from shadowsh.linux.waiting import wait_readable
-from shadowsh.terminal import logview, style, watchquestions
-from shadowsh.terminal.style import Style
+from shadowsh.terminal import logview, watchquestions
 from shadowsh.text.quoting import quote
 
 _POLL_SECONDS = 1.0

@@ -4,11 +4,11 @@ import os
 import time
 
 from shadowsh.client.control import Control
+from shadowsh.display import style
+from shadowsh.display.style import Style
 from shadowsh.errors import ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.questions import Choice, Question
-from shadowsh.terminal import style
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import printable
 
 CHOICES: dict[str, Choice] = {"o": "once", "s": "session", "w": "always", "n": "no"}

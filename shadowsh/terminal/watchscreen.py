@@ -15,11 +15,11 @@ from prompt_toolkit.layout import FormattedTextControl, Layout, Window
 
 from shadowsh.client.connection import SessionEndedError
 from shadowsh.client.control import Control, Subscription
+from shadowsh.display import style
 from shadowsh.errors import ShadowError
 from shadowsh.linux.waiting import wait_readable
 from shadowsh.protocol.verbs import GetState, State
 from shadowsh.store.location import Location
-from shadowsh.terminal import style
 from shadowsh.terminal.watch import ANSWERS, Watch
 
 _QUIT = "q"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shadowsh.terminal.escapes import EscapeFilter, Mark
+from shadowsh.display.escapes import EscapeFilter, Mark
 
 
 def filtered(*chunks):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shadowsh.display.style import cells, shortened
 from shadowsh.terminal.highlight import Highlighter
-from shadowsh.terminal.style import cells, shortened
 
 LINES = st.lists(st.text(st.characters(categories=["L", "N", "P", "S", "Zs"])), max_size=3)
 

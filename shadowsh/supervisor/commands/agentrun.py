@@ -243,7 +243,8 @@ class AgentRun:
 
     def _run_command(self, call: Call) -> None:
         services, request, agent = self._services, call.request, self._agent
-        request.flags, request.timeout_ms = requests.IS_SHELL, 0
+        request.flags = requests.IS_SHELL | request.flags & requests.DEFERS_TERMINAL
+        request.timeout_ms = 0
         request.project = os.fsencode(services.location.project)
         frames.send(call.client, Kind.ACCEPTED)
         run = self._current_run()

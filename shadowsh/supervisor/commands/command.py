@@ -18,12 +18,15 @@ from shadowsh.jail.cell import Cell
 from shadowsh.jail.limits import Limits
 from shadowsh.linux import frames
 from shadowsh.linux.waiting import wait_readable
+from shadowsh.policy.environment import lookup
 from shadowsh.protocol import request as requests
 from shadowsh.protocol.blocks import Block, explain_blocks
 from shadowsh.protocol.request import RunRequest
+from shadowsh.protocol.shapes import CommandSummary
 from shadowsh.protocol.wire import Kind, exit_code_of
 from shadowsh.store.history import Details
 from shadowsh.supervisor.commands import hints, localhints
+from shadowsh.supervisor.commands.heldterminal import HeldTerminal
 from shadowsh.supervisor.commands.plumbing import Plumbing
 from shadowsh.supervisor.credentials.provision import Provision
 from shadowsh.supervisor.failures import send_failure
@@ -75,6 +78,7 @@ class Command:
         self._provision = provision
         self._limits = Limits(run.config)
         self._has_timed_out = self._has_stopped = False
+        self._held: HeldTerminal | None = None
         self._callers_environment = call.request.environment
         # The caller's own shell may have expanded a credential's variable.
         call.request.argv = provision.conceal(call.request.argv)
@@ -101,6 +105,8 @@ class Command:
                     started = time.monotonic()
                     self._start(cell, keeper, plumbing)
                     status = self._follow(cell, keeper, plumbing, entry)
+                if self._held:
+                    self._held.finish()
                 exit_code = EXIT_TIMED_OUT if self._has_timed_out else exit_code_of(status)
                 if exit_code and entry:
                     self._find_blocks(cell, entry, started, exit_code)
@@ -157,8 +163,20 @@ class Command:
         while frame := self._receive_after_exit():
             frame.close_descriptors()
             if frame.kind == Kind.CALL:
-                self._has_stopped = False
-                frames.send_long(self._client, Kind.REPLY, self._summary(entry))
+                self._has_stopped, report = False, self._summary(entry)
+                reply = json.dumps(report).encode() if report else b""
+                frames.send_long(self._client, Kind.REPLY, reply)
+            elif frame.kind == Kind.SUMMARY:
+                self._has_stopped, report = False, self._summary(entry)
+                text = self._in_words(report, frame.number) if report else ""
+                self._call.tell(Kind.SUMMARY, text.encode())
+
+    def _in_words(self, report: CommandSummary, columns: int) -> str:
+        from shadowsh.display.style import CallersStyle
+        from shadowsh.display.summary import after_command
+
+        variables = (lookup(self._callers_environment, name) for name in (b"TERM", b"NO_COLOR"))
+        return after_command(report, CallersStyle(columns, *variables))
 
     def _receive_after_exit(self) -> frames.Frame | None:
         """The client stops when the command does, which may then be woken from inside. One
@@ -170,15 +188,15 @@ class Command:
                     os.kill(pid, signal.SIGCONT)
         return frames.receive(self._client, _LARGEST_FROM_CELL)
 
-    def _summary(self, entry: CommandRecord | None) -> bytes:
-        if entry is None or self._run.config.quiet:
-            return b""
+    def _summary(self, entry: CommandRecord | None) -> CommandSummary | None:
+        if entry is None or self._run.config.quiet or self._is_from_the_jail:
+            return None
         with self._workspace.turn() as staging:
             told = entry.details.blocked if entry.details.exit_code else []
             report = summarise(staging, [*entry.within, entry])
             report["blocked"] = [each for each in report["blocked"] if Block(**each) not in told]
         has_news = report["changes"] or report["blocked"] or report["home"] or report["pushes"]
-        return json.dumps(report).encode() if has_news else b""
+        return report if has_news else None
 
     def _begin(self, cell: Cell) -> CommandRecord | None:
         with self._workspace.turn() as staging:
@@ -220,7 +238,10 @@ class Command:
             )
             request.cwd = request.project
         request.numbers, request.terminal = list(plumbing.inner), plumbing.terminal
-        if plumbing.master is not None:
+        if plumbing.master is not None and request.flags & requests.DEFERS_TERMINAL:
+            is_exclusive = plumbing.has_terminal_at(0) and plumbing.has_terminal_at(1)
+            self._held = HeldTerminal(plumbing.master, self._client, is_exclusive=is_exclusive)
+        elif plumbing.master is not None:
             frames.send(self._client, Kind.HANDLES, descriptors=[plumbing.master])
             if answer := frames.receive(self._client, _LARGEST_FROM_CELL):  # it is set up
                 answer.close_descriptors()
@@ -263,6 +284,8 @@ class Command:
         seconds = self._seconds_allowed()
         deadline = time.monotonic() + (seconds or 0)
         while True:
+            if self._held and not self._held.holds_until(self._client.fileno(), keeper.fileno()):
+                self._hand_over_terminal()
             left = deadline - time.monotonic() if seconds else None
             ready = wait_readable(self._client.fileno(), keeper.fileno(), seconds=left)
             if keeper.fileno() in ready:
@@ -274,6 +297,7 @@ class Command:
                     return frame.number
                 if cell.has_stopped_by_itself(keeper_pid):
                     self._has_stopped = True
+                    self._hand_over_terminal()
                     self._call.tell(Kind.STOPPED, frame.payload)
             elif ready:
                 frame = frames.receive(self._client, _LARGEST_FROM_CELL)
@@ -282,12 +306,18 @@ class Command:
                     cell.end_processes(keeper_pid, gently=False)
                     return _KILLED
                 frame.close_descriptors()
-                with suppress(ConnectionError):
-                    frames.send(keeper, Kind.SIGNAL, frame.payload)
+                if frame.kind == Kind.SIGNAL:  # and not the word of a relay that has taken over
+                    with suppress(ConnectionError):
+                        frames.send(keeper, Kind.SIGNAL, frame.payload)
             elif time.monotonic() >= deadline:
                 self._has_timed_out = True
                 cell.end_processes(keeper_pid, gently=True)
                 return _KILLED
+
+    def _hand_over_terminal(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            held.hand_over()
 
     def _report(self, status: int, lost_output: OSError | None) -> None:
         if lost_output:

@@ -129,6 +129,10 @@ class Plumbing:
             )
         return inner
 
+    def has_terminal_at(self, number: int) -> bool:
+        """Whether the command gets the terminal as this descriptor. Ask before `release`."""
+        return number in self.inner and os.isatty(self.inner[number])
+
     def release(self) -> None:
         """Let go of the command's ends, now that it has them."""
         while self._made:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from shadowsh.display.summary import commits_of, paths_of
 from shadowsh.linux.tree import all_above
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Change, Commit, Push
-from shadowsh.terminal.summary import commits_of, paths_of
 from shadowsh.text import linediff
 from shadowsh.text.encodings import Encoding, Text, decode, encoding_note, encodings_of
 from shadowsh.text.linediff import Edit

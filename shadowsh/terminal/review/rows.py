@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shadowsh.terminal import summary
+from shadowsh.display import summary
+from shadowsh.display.style import cells
 from shadowsh.terminal.highlight import Fragments, Highlighter
 from shadowsh.terminal.review.model import Hunk, Item
-from shadowsh.terminal.style import cells
 from shadowsh.text import linediff
 from shadowsh.text.quoting import printable
 

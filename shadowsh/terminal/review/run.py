@@ -14,10 +14,11 @@ from prompt_toolkit.input.typeahead import clear_typeahead
 from shadowsh.client.check import CheckError, configured_check, try_out
 from shadowsh.client.control import Control
 from shadowsh.client.landing import land
+from shadowsh.display import style
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.store.location import Location
-from shadowsh.terminal import outcome, style
+from shadowsh.terminal import outcome
 from shadowsh.terminal.check import ShownCheck
 from shadowsh.terminal.progress import progress_bar
 from shadowsh.terminal.review.model import Decision, Show, decision_of, items_for, push_items

@@ -14,10 +14,10 @@ from prompt_toolkit.layout import FormattedTextControl, Layout, Window
 from prompt_toolkit.output import ColorDepth, Output
 from prompt_toolkit.styles import Style
 
+from shadowsh.display.style import cells, shortened
 from shadowsh.terminal.highlight import Fragments
 from shadowsh.terminal.review.model import Item, Show, Verdict
 from shadowsh.terminal.review.rows import Row, rows_of
-from shadowsh.terminal.style import cells, shortened
 from shadowsh.text.quoting import quote
 
 Edit = Callable[[str, bytes], bytes | None]  # lets the person edit a named text

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from shadowsh.display import style
+from shadowsh.display.style import Style
 from shadowsh.protocol.shapes import Blocked, Change, CommandSummary, Commit, GitEvent, Push
-from shadowsh.terminal import style
-from shadowsh.terminal.style import Style
 from shadowsh.text.quoting import counted, printable, quote
 
 _COLOURS = {

@@ -27,6 +27,18 @@ class Style:
         return size(self._descriptor).columns if os.isatty(self._descriptor) else None
 
 
+class CallersStyle(Style):
+    """The style for another process's terminal. No columns mean that it has none."""
+
+    def __init__(self, columns: int, term: str, no_color: str) -> None:
+        self._columns = columns
+        self.has_colour = bool(columns) and term not in ("", "dumb") and not no_color
+
+    @property
+    def width(self) -> int | None:
+        return self._columns or None
+
+
 def size(descriptor: int) -> os.terminal_size:
     """A terminal's size, or 80 by 24 if it reports none."""
     columns, lines = os.get_terminal_size(descriptor)
