@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -26,6 +27,11 @@ def pytest_configure(config):
     if os.geteuid() == 0 and config.option.markexpr != "also_as_root":
         raise pytest.UsageError("these tests are for a user other than root; use tests/run")
     os.umask(0o022)
+    # The Python API runs in this process, and must not find the tester's own settings.
+    config.add_cleanup((home := tempfile.TemporaryDirectory()).cleanup)
+    os.environ["HOME"] = home.name
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        os.environ.pop(name, None)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):  # as `nohup` and `&` leave them
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
