@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import (
     attempts,
+    bulk,
     commands,
     credentials,
     interactive,
@@ -15,6 +16,7 @@ from bench import (
     network,
     scale,
     states,
+    waiting,
     work,
 )
 from bench.harness import Bench
@@ -22,12 +24,15 @@ from bench.harness import Bench
 SECTIONS = {
     "peers": commands.beside_peers,
     "commands": commands.at_each_size,
+    "pty": commands.on_a_terminal,
     "start": commands.first_command,
     "home": commands.staged_home,
     "work": work.real_projects,
     "files": work.many_files,
     "output": work.output,
-    "review": work.status_and_apply,
+    "reading": bulk.reading,
+    "writing": bulk.writing,
+    "waiting": waiting.beside_bookkeeping,
     "git": landing.one_commit,
     "forks": states.forks_and_checkpoints,
     "idle": load.idle,

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import statistics
 import sys
@@ -78,7 +79,7 @@ def beside_peers(bench):
     for name in sorted(times, key=ratios.get):
         row(name, spread(times[name]), f"{ratios[name]:.2f}")
     fastest = min(ratios.keys() - NO_GOAL, key=ratios.get)
-    compare("warm `shadowsh -c true`", times["shadowsh"], times["bash"], "bash", 2.5)
+    compare("warm `shadowsh -c true`", times["shadowsh"], times["bash"], "bash", 1.8)
     compare("the same", times["shadowsh"], times[fastest], fastest, 0.6)
     if bench.chart:
         bench.chart.write_text(draw(ratios))
@@ -95,13 +96,31 @@ def at_each_size(bench):
         times = take_turns(contenders, 500, warm_up=20)
         compare(work, times[large], times[empty], "in an empty project", goal)
     contenders = {
-        "run": spawner("shadow", "run", "--quiet", "--", "true", cwd=empty),
+        "run": spawner("shadow", "run", "--", "true", cwd=empty),
+        "summary": spawner("shadow", "run", "--", "sh", "-c", "echo $$ > one", cwd=empty),
         "python": spawner(sys.executable, "-c", "pass", cwd=empty),
     }
     times = take_turns(contenders, 200, warm_up=5)
-    compare(
-        "warm `shadow run --quiet -- true`", times["run"], times["python"], "`python -c pass`", 2.5
-    )
+    for name, work in (
+        ("run", "warm `shadow run -- true`"),
+        ("summary", "one with a change to tell"),
+    ):
+        compare(work, times[name], times["python"], "`python -c pass`", 2)
+
+
+def on_a_terminal(bench):
+    project, (_, terminal) = bench.project("project"), os.openpty()
+    for script, rounds, goal in (
+        ("true", 1000, 3),
+        ("sleep .03", 100, None),
+        ("sleep .2", 30, None),
+    ):
+        contenders = {
+            shell: spawner(shell, "-c", script, cwd=project, terminal=terminal)
+            for shell in ("bash", "shadowsh")
+        }
+        times = take_turns(contenders, rounds, warm_up=5)
+        compare(f"`{script}`, on a terminal", times["shadowsh"], times["bash"], "bash", goal)
 
 
 def first_command(bench):
@@ -115,7 +134,7 @@ def first_command(bench):
     contenders["python"] = spawner(sys.executable, "-c", "pass", cwd=empty)
     contenders["find"] = spawner("find", ".", "-ls", cwd=large)
     times = take_turns(contenders, 15, before=forget)
-    compare("first command of a new session", times[empty], times["python"], "`python -c pass`", 20)
+    compare("first command of a new session", times[empty], times["python"], "`python -c pass`", 10)
     extra = [each - statistics.median(times[empty]) for each in times[large]]
     compare("what 100,000 files add to that", extra, times["find"], "`find . -ls`", 2)
 

@@ -11,16 +11,17 @@ from pathlib import Path
 QUIET = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
 
 
-def spawner(*argv, cwd, env=()):
+def spawner(*argv, cwd, env=(), code=0, terminal=None):
     """A function that runs the program once, with as little of our own time as can be."""
     argv, program = [*map(str, argv)], shutil.which(argv[0])
     assert program, f"{argv[0]} is not installed"
     variables = {**os.environ, **dict(env)}
+    files = [(os.POSIX_SPAWN_DUP2, terminal, number) for number in range(3)] if terminal else QUIET
 
     def run():
         os.chdir(cwd)
-        _, status = os.waitpid(os.posix_spawn(program, argv, variables, file_actions=QUIET), 0)
-        assert not status, f"{argv} failed"
+        _, status = os.waitpid(os.posix_spawn(program, argv, variables, file_actions=files), 0)
+        assert os.waitstatus_to_exitcode(status) == code, f"{argv} failed"
 
     return run
 

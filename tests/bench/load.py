@@ -17,7 +17,7 @@ def idle(bench):
     time.sleep(10)
     memory, after, _ = memory_and_ticks(pid)
     used = f"{memory / 1e6:.0f} MB PSS; {after - before} ticks of CPU in 10 s"
-    row("an idle session", used, "", "", verdict(memory / 1e6, 60))
+    row("an idle session", used, "", "", verdict(memory / 1e6, 30))
 
 
 def _footprint(pid):

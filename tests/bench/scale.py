@@ -10,9 +10,16 @@ from bench.harness import row
 STEPS = {
     "scan (`status`)": ("status",),
     "`diff`": ("diff",),
+    "`log`": ("log",),
+    "`checkpoint`": ("checkpoint", "all"),
+    "`fork`": ("fork", "other"),
     "`discard`": ("discard",),
-    "": ("undo",),
+    "`undo`": ("undo",),
+    "": ("discard",),
+    "`restore`": ("restore", "all"),
     "`apply`": ("apply", "--all", "--yes"),
+    "`apply --rollback`": ("apply", "--rollback"),
+    "`gc`": ("gc", "--project", ".", "--session", "default"),
 }
 
 
@@ -30,7 +37,7 @@ def _measure(bench, count, turn):
             seconds,
             int((supervisor / "status").read_text().split("VmHWM:")[1].split()[0]) / 1024,
         )
-    bench.run("shadow", "stop", cwd=project)
+    bench.run("shadow", "stop", "--all", cwd=project)
     return found
 
 

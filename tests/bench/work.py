@@ -1,13 +1,11 @@
 """Real work, in the jail and outside it."""
 
-import itertools
 import os
 import shutil
-import statistics
 import sys
 import time
 
-from bench.harness import compare, row, spawner, spread, take_turns, verdict
+from bench.harness import compare, spawner, take_turns
 
 MAKEFILE = """\
 CFLAGS = -O1 -Ic/include
@@ -44,10 +42,10 @@ def _source_of(bench, name, version):
 
 def real_projects(bench):
     tests = f"PYTHONPATH=src {sys.executable} -m pytest -q -W ignore"
-    _both(bench, _source_of(bench, "click", "8.1.8"), "the tests of click 8.1.8", tests, 21, 1.05)
+    _both(bench, _source_of(bench, "click", "8.1.8"), "the tests of click 8.1.8", tests, 21, 1.03)
     brotli = _source_of(bench, "brotli", "1.1.0")
     (brotli / "Makefile").write_text(MAKEFILE)
-    _both(bench, brotli, "building brotli 1.1.0", "make -j2", 5, 1.05, "rm -f c/*/*.o")
+    _both(bench, brotli, "building brotli 1.1.0", "make -j2", 5, 1.03, "rm -f c/*/*.o")
 
 
 def many_files(bench):
@@ -72,28 +70,3 @@ def output(bench):
         }
         times = take_turns(contenders, 11, before=lambda _: file.unlink(missing_ok=True))
         compare(f"1 GB through stdout, as {work}", times["shadowsh"], times["bash"], "native", goal)
-
-
-def status_and_apply(bench):
-    project = bench.project("listed")
-    bench.stage(project, 50_000)
-    seconds = take_turns({"": spawner("shadow", "status", cwd=project)}, 7)[""]
-    row("`status`, 50,000 staged", spread(seconds), "", "", verdict(statistics.median(seconds), 1))
-    bench.run("shadow", "stop", cwd=project)
-
-    bench.archive(10_000)
-    numbers, next_turn = itertools.count(), {}
-
-    def prepare(name):
-        place = bench.project(f"turn{next(numbers)}")
-        if name == "apply":
-            bench.stage(place, 10_000)
-            next_turn[name] = spawner("shadow", "apply", "--all", "--yes", cwd=place)
-        else:
-            next_turn[name] = spawner("sh", "-c", "cp -a ../source10000/new . && sync", cwd=place)
-        time.sleep(1)
-        os.sync()
-
-    contenders = {name: lambda name=name: next_turn[name]() for name in ("apply", "cp")}
-    times = take_turns(contenders, 7, before=prepare)
-    compare("`apply` of 10,000 files", times["apply"], times["cp"], "`cp -a`, `sync`", 2)
