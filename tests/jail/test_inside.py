@@ -156,7 +156,7 @@ def test_every_other_verb_says_where_to_run_it(box):
     box.jail("touch a")
     box.shadow("fork", "other")
     words = {"run": "-- true", "export": "out", "allow": "a.test", "fork": "b"}
-    words |= {"attempt": "-n 2 -- true", "apply": "--all --yes"}
+    words |= {"attempt": "-n 2 -- true", "apply": "--all --yes", "deny": "a.test"}
     allowed = {"status", "diff", "log", "show", "checkpoint", "restore", "completions"}
     lines = [f"{verb} {words.get(verb, '')}" for verb in verbs_of(build_parser()).keys() - allowed]
     lines += ["status --policy", "diff --against other", "log --session other"]

@@ -44,7 +44,7 @@ def test_no_message_applies_or_widens(box):
 def test_each_field_that_the_jail_is_sent_has_been_judged():
     """Before adding one here, see whether supervisor/inside/replies.py must take it out."""
     judged = """changes backend pushes snapshot notes descriptor preamble files entries entry
-        checkpoint checkpoints unsteady conflicts left in_use"""
+        checkpoint checkpoints unsteady conflicts left in_use emptied masked"""
     allowed = (verb for verb in verbs.verb_table().values() if verbs.Caller.JAIL in verb.callers)
     sent = {name for verb in allowed for name in verb.reply_type().__struct_fields__}
     assert sent == set(judged.split())
