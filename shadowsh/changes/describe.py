@@ -26,12 +26,12 @@ from shadowsh.view.staging import Staging
 
 def describe(staging: Staging, changes: list[StagedChange]) -> list[Change]:
     """Describe changes fully, reading files to find binary ones and redacted values."""
-    for change in changes:
+    find_placeholders(staging, changes)  # which also tells of most files whether they are binary
+    for change in staging.turn.with_pauses(changes, "reading"):
         if change.staged and change.staged.binary is None:
             staging.upper.learn_if_binary(change.path, change.staged)
         if change.host and change.host.binary is None:
             staging.masked_project.learn_if_binary(change.path, change.host)
-    find_placeholders(staging, changes)
     return describe_quickly(staging, changes)
 
 
@@ -65,7 +65,8 @@ def describe_quickly(staging: Staging, changes: list[StagedChange]) -> list[Chan
     paths = {change.path for change in changes if change.partner}
     described: list[Change] = []
     tellers: dict[str, Change] = {}  # the one change of each git directory that has its events
-    for change in sorted(changes, key=lambda each: each.path.endswith(b"/HEAD")):
+    ordered = sorted(changes, key=lambda each: each.path.endswith(b"/HEAD"))
+    for change in staging.turn.with_pauses(ordered, "listing"):
         is_rename = change.partner in paths
         if is_rename and change.staged is None:
             continue

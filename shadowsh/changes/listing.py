@@ -1,5 +1,7 @@
 """The staged changes, as they stand against the project now."""
 
+from itertools import chain
+
 from shadowsh.changes.change import StagedChange
 from shadowsh.changes.gitchanges import add_git_changes
 from shadowsh.changes.renames import find_renames
@@ -13,6 +15,8 @@ from shadowsh.store.ledger import Row
 from shadowsh.text import gitindex
 from shadowsh.text.quoting import name_some
 from shadowsh.view.staging import Staging
+
+_PATHS_AT_ONCE = 200
 
 
 def is_unedited(staging: Staging, path: bytes, then: Entry | None, now: Entry | None) -> bool:
@@ -56,7 +60,11 @@ def list_changes(staging: Staging, picture: Picture | None = None) -> list[Stage
     paths = sorted(rows, key=tree_order)
     assessor = RiskAssessor(staging)
     changes = []
-    for path, host in zip(paths, staging.masked_project.entries(paths), strict=True):
+    batches = (paths[at : at + _PATHS_AT_ONCE] for at in range(0, len(paths), _PATHS_AT_ONCE))
+    hosts = chain.from_iterable(map(staging.masked_project.entries, batches))
+    for path, host in staging.turn.with_pauses(
+        zip(paths, hosts, strict=True), "listing", len(paths)
+    ):
         row = rows[path]
         if is_untouched(row.base, host):
             change = StagedChange(path, row.base, row.staged, row.base_unknown)

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 from shadowsh.changes import patchformat
 from shadowsh.changes.change import StagedChange
 from shadowsh.changes.patchformat import LARGEST, FileChange, Format, if_patchable
-from shadowsh.linux.tree import GRAFT, closing, has_graft_name, join, split
+from shadowsh.linux.tree import GRAFT, NOT_THERE, closing, has_graft_name, join, split
 from shadowsh.protocol.shapes import FileStatistics
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.files import Files
@@ -15,6 +16,8 @@ from shadowsh.view.repositories.repository import algorithm_of
 from shadowsh.view.staging import Staging
 
 _MOST_COMMITS = 200
+_LONG_FILE = 32 << 10
+_IN_THE_TURN = nullcontext()
 _MASKED = "it is masked, so only `shadow apply` can make this change"
 
 
@@ -77,7 +80,7 @@ def commit_lines(changes: list[StagedChange], hint: str = "") -> Iterator[str]:
 def preamble(staging: Staging, changes: list[StagedChange]) -> Iterator[str]:
     """The lines that open a patch: what it cannot express, and what happened in git."""
     parents = {split(change.path)[0] for change in changes}
-    for change in changes:
+    for change in staging.turn.with_pauses(changes, "comparing"):
         for note in _notes(change, change.path in parents):
             yield f"{quote(staging.roots.spelled(change.path))}: {note}"
     for repository, own in by_repository(changes).items():
@@ -114,12 +117,21 @@ def _files(
     staging: Staging, changes: list[StagedChange], renames: dict[bytes, bytes]
 ) -> Iterator[FileChange]:
     """The files of a patch, each read only when its turn comes."""
-    for change in filter(is_in_patch, changes):
+    for change in filter(is_in_patch, staging.turn.with_pauses(changes, "comparing")):
         if change.path not in renames:
-            yield _with_bytes(staging, change)
+            try:
+                yield _with_bytes(staging, change)
+            except OSError as error:  # a command may have removed it since it was listed
+                if error.errno not in NOT_THERE:
+                    raise
         elif change.staged:
             source = spelled(staging, renames[change.path])
             yield FileChange(spelled(staging, change.path), renamed_from=source)
+
+
+def _apart_if_long(staging: Staging, file: FileChange) -> AbstractContextManager[None]:
+    is_long = len(file.old_data) + len(file.new_data) > _LONG_FILE
+    return staging.turn.set_aside() if is_long else _IN_THE_TURN
 
 
 def patch(
@@ -136,9 +148,14 @@ def patch(
         yield from patchformat.masked_patch(file, form, _MASKED)
     plain = [change for change in changes if change.path not in masks]
     for file in _files(staging, plain, renames_among(changes)):
-        yield from patchformat.file_patch(file, form)
+        with _apart_if_long(staging, file):
+            text = b"".join(patchformat.file_patch(file, form))
+        yield text
 
 
 def statistics(staging: Staging, changes: list[StagedChange]) -> Iterator[FileStatistics]:
     """For each file of the patch, its lines added and removed, or its sizes if it is binary."""
-    return map(patchformat.count_lines, _files(staging, changes, renames_among(changes)))
+    for file in _files(staging, changes, renames_among(changes)):
+        with _apart_if_long(staging, file):
+            counts = patchformat.count_lines(file)
+        yield counts

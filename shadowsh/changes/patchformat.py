@@ -6,6 +6,7 @@ import os
 import stat
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from shadowsh.gitrepo import refs
@@ -17,6 +18,7 @@ from shadowsh.text.quoting import counted, name_some, quote
 
 LARGEST = 32 << 20
 
+_PLAIN_FILE = 0o100644
 _NO_FILE = b"/dev/null"
 _BINARY_LINE = 52
 _LENGTH_LETTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
@@ -46,11 +48,14 @@ def _git_mode(entry: Entry) -> int:
 
 def if_patchable(entry: Entry | None) -> Entry | None:
     """The entry, if it is of a type that a patch can hold."""
-    return entry if entry and entry.type in ("file", "symlink") else None
+    return entry if entry and stat.S_IFMT(entry.mode) in (stat.S_IFREG, stat.S_IFLNK) else None
 
 
 def _is_too_large(old: Entry | None, new: Entry | None) -> bool:
-    return any(each and is_file(each) and each.size > LARGEST for each in (old, new))
+    return bool(
+        (old and old.size > LARGEST and is_file(old))
+        or (new and new.size > LARGEST and is_file(new))
+    )
 
 
 def fits_a_patch(old: Entry | None, new: Entry | None) -> bool:
@@ -63,6 +68,13 @@ def kind_of(old: Entry | None, new: Entry | None) -> str:
 
 def inexpressible(old: Entry | None, new: Entry | None, has_changes_below: bool) -> Iterator[str]:
     """What a patch cannot say of one change, in words."""
+    if (
+        new
+        and new.mode == _PLAIN_FILE
+        and (old is None or old.mode == _PLAIN_FILE)
+        and not _is_too_large(old, new)
+    ):
+        return
     if _is_too_large(old, new):
         sizes = " -> ".join(f"{each.size:,}" for each in (old, new) if each)
         yield f"{kind_of(old, new)}, too large to show ({sizes} bytes)"
@@ -112,9 +124,15 @@ def _name(prefix: bytes, path: bytes) -> bytes:
     return quote(prefix + path).encode()
 
 
+@cache
+def _no_id(algorithm: str) -> bytes:
+    return b"00" * hashlib.new(algorithm).digest_size
+
+
 def _blob_id(entry: Entry | None, data: bytes, algorithm: str) -> bytes:
-    id_ = hashlib.new(algorithm, b"blob %d\0%b" % (len(data), data)).hexdigest().encode()
-    return id_ if entry else b"0" * len(id_)
+    if entry is None:
+        return _no_id(algorithm)
+    return hashlib.new(algorithm, b"blob %d\0%b" % (len(data), data)).hexdigest().encode()
 
 
 def _literal(data: bytes) -> Iterator[bytes]:
@@ -127,26 +145,27 @@ def _literal(data: bytes) -> Iterator[bytes]:
     yield b"\n"
 
 
-def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
-    for line in lines:
-        if line.endswith(b"\n"):
-            yield mark + line
-        else:
-            yield mark + line + b"\n\\ No newline at end of file\n"
+def _marked(mark: bytes, lines: list[bytes]) -> bytes:
+    text = mark.join([b"", *lines])
+    return text if text[-1:] in b"\n" else text + b"\n\\ No newline at end of file\n"
 
 
 def _hunks(old_text: bytes, new_text: bytes) -> Iterator[bytes]:
     old, new = linediff.split_lines(old_text), linediff.split_lines(new_text)
+    if not (old and new):
+        yield linediff.heading(linediff.Edit(0, len(old), 0, len(new))).encode() + b"\n"
+        yield _marked(b"-", old) + _marked(b"+", new)
+        return
     for hunk in linediff.hunks(linediff.edits(old, new)):
         span = linediff.extent(hunk, len(old))
         yield linediff.heading(span).encode() + b"\n"
         at = span.old_start
         for edit in hunk:
-            yield from _marked(b" ", old[at : edit.old_start])
-            yield from _marked(b"-", old[edit.old_start : edit.old_end])
-            yield from _marked(b"+", new[edit.new_start : edit.new_end])
+            yield _marked(b" ", old[at : edit.old_start])
+            yield _marked(b"-", old[edit.old_start : edit.old_end])
+            yield _marked(b"+", new[edit.new_start : edit.new_end])
             at = edit.old_end
-        yield from _marked(b" ", old[at : span.old_end])
+        yield _marked(b" ", old[at : span.old_end])
 
 
 def _text_of(entry: Entry | None, data: bytes, *, decodes: bool) -> Text | None:
@@ -167,7 +186,8 @@ def _file_patch(
     modes = [_git_mode(entry) if entry else 0 for entry in (old, new)]
     if modes[0] == modes[1] and old_data == new_data:
         return
-    names = _name(b"a/", path), _name(b"b/", path)
+    name = _name(b"a/", path)
+    names = name, name.replace(b"a", b"b", 1)
     yield b"diff --git %b %b\n" % names
     if old is None:
         yield b"new file mode %o\n" % modes[1]
@@ -189,7 +209,7 @@ def _file_patch(
         yield from _literal(new_data)
         yield from _literal(old_data)
         return
-    if note := encoding_note(old_text, new_text):
+    if form.decodes_text and (note := encoding_note(old_text, new_text)):
         yield f"{note}\n".encode()
     end = b"\t\n" if b" " in path else b"\n"
     yield b"--- " + (names[0] + end if old else _NO_FILE + b"\n")

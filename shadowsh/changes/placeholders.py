@@ -11,6 +11,7 @@ from shadowsh.secrets.redaction import MARK
 from shadowsh.store import content
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.files import Files
+from shadowsh.text.encodings import BINARY_PROBE, is_binary
 from shadowsh.view.staging import Staging
 
 # An .npmrc has its logins in base64. These are the digits that the mark decides, at each offset.
@@ -23,7 +24,9 @@ def _holds_the_mark(upper: Files, path: bytes, entry: Entry) -> bool:
     # A background job may have removed the file.
     with suppress(OSError), closing(upper.tree.open_listed(path)[0]) as opened:
         last = b""
-        for _, block in content.blocks_of(opened, entry.size):
+        for offset, block in content.blocks_of(opened, entry.size):
+            if entry.binary is None and not offset:
+                entry.binary = is_binary(bytes(block[:BINARY_PROBE]))
             text = last[-len(MARK) :] + block
             if any(text.find(form) >= 0 for form in forms):
                 return True
@@ -49,14 +52,14 @@ def find_placeholders(staging: Staging, changes: list[StagedChange]) -> None:
     home and in toolchains.
     """
     searched = staging.placeholders
-    for change in changes:
+    for change in staging.turn.with_pauses(changes, "reading"):
         path, staged = change.path, change.staged
-        if (
-            staged
-            and is_file(staged)
-            and not is_installed(path)
-            and _lands_as_it_is(staging, change)
-        ):
-            if path not in searched or searched[path][0] != staged.stamp:
-                searched[path] = staged.stamp, _holds_the_mark(staging.upper, path, staged)
-            change.has_placeholder = searched[path][1]
+        if not (staged and is_file(staged)):
+            continue
+        stamp, holds_it = searched.get(path, (None, False))
+        is_known = stamp == staged.stamp
+        if (is_known and not holds_it) or is_installed(path):
+            continue
+        if _lands_as_it_is(staging, change):
+            change.has_placeholder = is_known or _holds_the_mark(staging.upper, path, staged)
+            searched[path] = staged.stamp, change.has_placeholder

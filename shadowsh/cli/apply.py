@@ -19,13 +19,11 @@ from shadowsh.store.location import Location
 from shadowsh.terminal import outcome, outside
 from shadowsh.terminal.ask import confirm, has_person
 from shadowsh.terminal.check import ShownCheck
-from shadowsh.terminal.progress import progress_bar
 from shadowsh.text.quoting import quote
 
 
 def _roll_back(location: Location, options: Namespace) -> int:
-    with progress_bar("writing") as progress:
-        restaged = roll_back(location, progress)
+    restaged = roll_back(location)
     if options.json:
         print_json(location, rolled_back=restaged or [])
     elif restaged is None:
@@ -39,8 +37,7 @@ def _write(
     control: Control, request: verbs.Apply | verbs.MakeBranch, options: Namespace
 ) -> verbs.ApplyOutcome:
     shown = partial(ShownCheck, may_use_stdout=not options.json)
-    with progress_bar("writing") as progress:
-        return land(control, request, progress, check=check_of(options), make_check=shown)
+    return land(control, request, check=check_of(options), make_check=shown)
 
 
 def _ask(offered: list[Change], question: str) -> None:

@@ -4,13 +4,17 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
 
 from shadowsh.errors import EXIT_SANDBOX, ShadowError, explain
 
 # Their exit code is a command's, so every failure of ours must have the one reserved code.
 _RUNS_A_COMMAND = ("run", "shell", "--launch", "--launch-run")
+_MAY_TAKE_LONG = (
+    *("status", "diff", "apply", "discard", "undo", "checkpoint", "restore", "fork", "export"),
+    *("log", "show", "gc"),
+)
 
 
 def _call(arguments: list[str]) -> int:
@@ -38,7 +42,12 @@ def _call(arguments: list[str]) -> int:
         from shadowsh.cli.mistyped import check_session
 
         check_session(options)
-    code: int = import_module(f"shadowsh.cli.{options.verb}").main(options)
+    with ExitStack() as stack:
+        if options.verb in _MAY_TAKE_LONG and os.isatty(2):
+            from shadowsh.terminal.progress import showing_progress
+
+            stack.enter_context(showing_progress())
+        code: int = import_module(f"shadowsh.cli.{options.verb}").main(options)
     if sys.stdout:
         sys.stdout.flush()
     return code

@@ -2,9 +2,9 @@
 
 import os
 import struct
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Self
+from contextvars import ContextVar
+from typing import Protocol, Self
 
 from shadowsh.client.connection import SessionEndedError, open_connection
 from shadowsh.errors import EXIT_FAILED, EXIT_HELD
@@ -15,7 +15,14 @@ from shadowsh.protocol.verbs import Reply, Request
 from shadowsh.protocol.wire import Kind, decode_error
 from shadowsh.store.location import Location
 
-Progress = Callable[[int, int], None]  # given the steps done, and the steps in all
+
+class ProgressBar(Protocol):
+    def draw(self, doing: str, done: int, total: int) -> None: ...
+
+    def erase(self) -> None: ...
+
+
+PROGRESS_BAR = ContextVar[ProgressBar | None]("progress_bar", default=None)  # for long calls
 
 
 class Control:
@@ -40,15 +47,18 @@ class Control:
         """Between calls, it becomes readable when the session ends."""
         return self._connection.fileno()
 
-    def call(self, request: Request[Reply], progress: Progress | None = None) -> Reply:
+    def call(self, request: Request[Reply]) -> Reply:
         """Send a request and wait for its reply. A failure is raised as a ShadowError."""
         with suppress(ConnectionError):  # the supervisor may have said why it closed
             frames.send_long(self._connection, Kind.CALL, verbs.encode_request(request))
-        return self._receive(request.reply_type(), progress)
+        return self._receive(request.reply_type())
 
-    def _receive(self, reply_type: type[Reply], progress: Progress | None = None) -> Reply:
+    def _receive(self, reply_type: type[Reply]) -> Reply:
         """Wait for the next reply or event, and pass on reports of progress meanwhile."""
+        bar = PROGRESS_BAR.get()
         while frame := frames.receive_long(self._connection):
+            if bar and frame.kind != Kind.PROGRESS:
+                bar.erase()
             if frame.kind in (Kind.REPLY, Kind.EVENT):
                 reply = verbs.decode_reply(frame.payload, reply_type)
                 if isinstance(reply, verbs.File):
@@ -58,8 +68,8 @@ class Control:
             if frame.kind != Kind.PROGRESS:
                 exit_code = EXIT_HELD if frame.kind == Kind.HELD else EXIT_FAILED
                 raise decode_error(frame.payload, exit_code)
-            if progress:
-                progress(*struct.unpack("II", frame.payload))
+            if bar:
+                bar.draw(frame.payload[8:].decode(), *struct.unpack_from("II", frame.payload))
         raise SessionEndedError
 
     def _receive_file(self) -> int:
@@ -85,9 +95,9 @@ class Subscription(Control):
         return self._receive(verbs.State)
 
 
-def ask(location: Location, request: Request[Reply], progress: Progress | None = None) -> Reply:
+def ask(location: Location, request: Request[Reply]) -> Reply:
     """Make one call. A session that does not exist is not created, and gives the empty reply."""
     if not location.exists():
         return request.reply_type()()
     with Control(location, may_create=False) as control:
-        return control.call(request, progress)
+        return control.call(request)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from shadowsh.client.check import Check, chosen_check, try_out
-from shadowsh.client.control import Control, Progress, ask
+from shadowsh.client.control import Control, ask
 from shadowsh.errors import EXIT_HELD, EXIT_USAGE, ShadowError
 from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Change, Use
@@ -66,9 +66,9 @@ def _name_host_processes(project: str, uses: list[Use]) -> None:
                 use["pid"], use["process"] = found[0], os.fsdecode(found[1])
 
 
-def roll_back(location: Location, progress: Progress | None = None) -> list[Change] | None:
+def roll_back(location: Location) -> list[Change] | None:
     """Revert the last apply. Returns what is staged again, or None if there was no apply."""
-    reply = ask(location, verbs.RollBack(), progress)
+    reply = ask(location, verbs.RollBack())
     if reply.in_use:
         _name_host_processes(location.project, reply.in_use)
         hint = "stop that process first; nothing was changed"
@@ -79,7 +79,6 @@ def roll_back(location: Location, progress: Progress | None = None) -> list[Chan
 def land(
     control: Control,
     request: verbs.Apply | verbs.MakeBranch,
-    progress: Progress | None = None,
     *,
     check: str | bool = True,
     make_check: Callable[[str], Check] = Check,
@@ -91,11 +90,11 @@ def land(
     command, warning = chosen_check(control.location.project, not request.is_preview and check)
     last: _Landing = request
     if command is None:
-        reply = control.call(request, progress)
+        reply = control.call(request)
     elif (reply := try_out(control, request, make_check(command))).applied:
-        reply = control.call(last := verbs.LandChecked(request.signed), progress)
+        reply = control.call(last := verbs.LandChecked(request.signed))
     if reply.to_sign:
-        reply = _sign_and_repeat(control, last, reply, progress)
+        reply = _sign_and_repeat(control, last, reply)
     if warning:
         reply.notes.append(warning)
     uses = [change["in_use"] for change in reply.held if "in_use" in change]
@@ -107,7 +106,6 @@ def _sign_and_repeat(
     control: Control,
     request: _Landing,
     reply: verbs.ApplyOutcome,
-    progress: Progress | None,
 ) -> verbs.ApplyOutcome:
     """Signing happens here, where the person's key can ask for its secret."""
     from shadowsh.gitrepo.rewrite import sign
@@ -120,7 +118,7 @@ def _sign_and_repeat(
         signed |= sign(host_git(project, directory), commits, git_environment(project))
     if not isinstance(request, verbs.LandChecked):
         request = replace(request, snapshot=reply.snapshot)
-    reply = control.call(replace(request, signed=signed), progress)
+    reply = control.call(replace(request, signed=signed))
     if reply.to_sign:
         raise ShadowError("the commits changed while they were signed", "try again", EXIT_HELD)
     return reply

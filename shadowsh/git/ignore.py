@@ -9,14 +9,18 @@ from shadowsh.view.checkignore import Question
 from shadowsh.view.gitplaces import inner_path, is_in_usual_git_directory
 from shadowsh.view.staging import Staging
 
+_AT_ONCE = 500  # questions to git, between which commands may have the turn
+
 
 class IgnoreRules:
     """What `git check-ignore` says on the host. It caches, so make a new one for each pass."""
 
     def __init__(self, staging: Staging) -> None:
         self._checkers, self._project = staging.ignore_checkers, staging.project
+        self._turn = staging.turn
         self._checkers.begin_pass(staging.refreshes)
         self._tops = {ROOT: ROOT} | {root.name: root.name for root in staging.roots.added}
+        self._deciding: dict[bytes, bytes | None] = {}  # the top whose rules a directory has
         self._matches: dict[Question, bool] = {}
 
     def _top_of(self, directory: bytes) -> bytes:
@@ -33,19 +37,25 @@ class IgnoreRules:
     def learn(self, entries: Iterable[tuple[bytes, Entry | None]]) -> None:
         """Ask about many paths at once, which is quicker than `ignores` asking about each."""
         asked: dict[bytes, list[Question]] = defaultdict(list)
-        for path, entry in entries:
-            question = path, is_directory(entry)
-            if (
-                path == (top := top_of(path))
-                or top not in self._tops
-                or is_in_usual_git_directory(path + b"/")
-            ):
+        for path, entry in self._turn.with_pauses(entries, "listing"):
+            question, parent = (path, is_directory(entry)), split(path)[0]
+            if parent not in self._deciding:
+                has_rules = top_of(parent) in self._tops
+                is_gits = is_in_usual_git_directory(parent + b"/")
+                self._deciding[parent] = self._top_of(parent) if has_rules and not is_gits else None
+            top = self._deciding[parent]
+            is_top = parent == ROOT and path in (top_of(path), b".git")
+            if top is None or is_top or path.endswith(b"/.git"):
                 self._matches[question] = False
             elif question not in self._matches:
-                asked[self._top_of(split(path)[0])].append(question)
+                asked[top].append(question)
         for top, questions in asked.items():
-            inner = [(inner_path(path, top), is_dir) for path, is_dir in questions]
-            self._matches.update(zip(questions, self._checkers.at(top).match(inner), strict=True))
+            for at in self._turn.with_pauses(range(0, len(questions), _AT_ONCE), "listing"):
+                some = questions[at : at + _AT_ONCE]
+                inner = (
+                    some if top == ROOT else [(inner_path(p, top), is_dir) for p, is_dir in some]
+                )
+                self._matches.update(zip(some, self._checkers.at(top).match(inner), strict=True))
 
     def ignores(self, path: bytes, entry: Entry, *, is_new: bool) -> bool:
         """Whether git ignores the path. A directory that `is_new` holds nothing that git tracks."""

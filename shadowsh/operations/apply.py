@@ -15,7 +15,6 @@ from shadowsh.operations.baseline import Baseline
 from shadowsh.operations.landing import Landing
 from shadowsh.operations.originals import describe_original, without_acl_mask
 from shadowsh.operations.plan import Plan
-from shadowsh.operations.transition import Progress
 from shadowsh.operations.unmask import unmask
 from shadowsh.protocol.verbs import ApplyOutcome
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
@@ -57,7 +56,7 @@ def capture_steps(staging: Staging, plan: Plan, *, exactly: bool) -> list[Step]:
     Unless `exactly`, a file that a job is still writing is taken as it is at this moment.
     """
     store, steps = staging.contents, {}
-    for change in (change for change in plan.changes if change.is_file_change):
+    for change in staging.turn.steps([c for c in plan.changes if c.is_file_change], "saving"):
         path = change.path
         is_steady = False
         with suppress(FileNotFoundError):
@@ -89,7 +88,7 @@ def _expect_whole_repositories(staging: Staging, plan: Plan) -> None:
     works = (change.git[0] for change in plan.changes if change.git)
     for repository in (work.repository for work in works if not work.repository.is_on_host):
         known = {change.path for change in (*plan.changes, *plan.held)}
-        staging.recorder.record(everything=False)
+        staging.recorder.record()
         if set(repository.changed_paths(Part.OBJECTS)) - known:
             raise ShadowError(
                 f"{quote(repository.directory)} changed meanwhile", "try again", EXIT_HELD
@@ -122,7 +121,6 @@ def apply_steps(
     staging: Staging,
     steps: list[Step],
     landings: list[Landing],
-    progress: Progress,
     *,
     force: bool = False,
 ) -> Operation:
@@ -163,7 +161,7 @@ def apply_steps(
         step.original = describe_original(staging.project.tree, step.path, step.before)
         step.after = without_acl_mask(step.after, step.original)
     operation = journal.write_project(
-        staging, "apply", real, details, commit, progress, minds_writers=not force
+        staging, "apply", real, details, commit, minds_writers=not force
     )
     for landing in landings:
         _let_jail_follow(landing)

@@ -89,7 +89,7 @@ def discard(staging: Staging, plan: Plan, *, is_all: bool) -> tuple[Operation, s
     instead = _committed(picture, paths, dropped)
     paths |= _unlisted(staging, picture, dropped, is_all=is_all)
     steps, rows = [], staging.ledger.rows.copy()
-    for path in sorted(paths & rows.keys(), key=tree_order):
+    for path in staging.turn.steps(sorted(paths & rows.keys(), key=tree_order), "saving"):
         with suppress(FileNotFoundError):  # a job has removed it
             staged = store.capture(staging.upper, path, rows[path].staged)
             host = instead.get(path) if path in instead else staging.masked_project.entry(path)

@@ -16,7 +16,7 @@ from shadowsh.operations.originals import release_originals
 from shadowsh.operations.pinning import pin_for_attempts
 from shadowsh.operations.revert import revert
 from shadowsh.operations.swaps import Swaps
-from shadowsh.operations.transition import Progress, Transition
+from shadowsh.operations.transition import Transition
 from shadowsh.protocol.shapes import EntryKind
 from shadowsh.store.entry import Entry, is_file
 from shadowsh.store.history import Details, Operation, State, Step
@@ -33,7 +33,6 @@ def write_project(
     steps: list[Step],
     details: Details,
     commit: Callable[[Transaction, Operation], None],
-    progress: Progress,
     *,
     minds_writers: bool = True,
 ) -> Operation:
@@ -53,7 +52,7 @@ def write_project(
         operation = transaction.add_entry(kind, State.WRITING, details, steps)
     swaps = Swaps(staging, operation)
     try:
-        Transition(staging, swaps, minds_writers=minds_writers).perform(progress)
+        Transition(staging, swaps, minds_writers=minds_writers).perform()
         _write_git(staging, operation)
         with staging.durably() as transaction:
             commit(transaction, operation)

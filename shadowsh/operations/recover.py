@@ -46,7 +46,7 @@ def recover_view(staging: Staging) -> None:
         "fork": finish_restore,
     }
     for operation in staging.history.unfinished():
-        staging.recorder.record(everything=False)  # or what was half done passes for a job's
+        staging.recorder.record()  # or what was half done passes for a job's
         finishers[operation.kind](staging, operation)
         reverted = staging.history.get(operation.details.reverts or 0)
         for step in (*operation.steps, *(reverted.steps if reverted else ())):

@@ -29,12 +29,12 @@ def write_view(staging: Staging, steps: list[Step], since: float | None = None) 
     `since` is the time up to which the git files among them knew the host's.
     """
     view, recorder, paths = staging.view, staging.recorder, [step.path for step in steps]
-    for step in reversed(steps):
+    for step in staging.turn.steps(steps[::-1], "removing"):
         if step.after is None and not view.tree.names(step.path):
             keep_latest(staging, step)
             view.tree.remove(step.path)
     afters = write.with_current_times([step.after for step in steps])
-    for step, after in zip(steps, afters, strict=True):
+    for step, after in staging.turn.steps(zip(steps, afters, strict=True), "writing", len(steps)):
         has_parent = step.path == ROOT or is_directory(view.entry(split(step.path)[0]))
         if after and has_parent and (is_directory(after) or not view.tree.names(step.path)):
             is_safe = partial(keep_latest, staging, step)

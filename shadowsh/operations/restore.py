@@ -204,7 +204,7 @@ class _Writer:
         """Returns the project's paths that lay below what is now a file."""
         staging, view = self._staging, self._view
         directories, covered = {ROOT}, []
-        for path, entry in entries.items():
+        for path, entry in self._staging.turn.steps(entries.items(), "writing"):
             if (parent := split(path)[0]) not in directories:
                 view.clear_way(parent)
                 directories.add(parent)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import closing
 
 from msgspec.structs import astuple
 
@@ -110,10 +111,16 @@ def collect_garbage(
         forgotten = transaction.forget_entries(last_old, Limit.DAYS)
     if only_if_due and not forgotten and staging.store.size_on_disk() <= keep_size:
         return
-    trim = Trim(staging, staging.contents.weights(), keep_size)
-    while trim.weigh_more():
-        pass
-    forgotten |= trim.finish()
-    staging.contents.sweep()
+    staging.contents.flush()
+    with closing(staging.contents.for_another_thread()) as contents:
+        with staging.turn.set_aside():
+            weights = contents.weights()
+        trim = Trim(staging, weights, keep_size)
+        while trim.weigh_more():
+            staging.turn.give_way()
+        forgotten |= trim.finish()
+        with staging.turn.set_aside():
+            contents.sweep()
     if forgotten or not only_if_due:
+        staging.transaction.commit()  # the entries of commands that ran in the pauses
         staging.store.compact()

@@ -25,7 +25,6 @@ from shadowsh.operations import gitsteps, journal
 from shadowsh.operations.originals import release_originals
 from shadowsh.operations.restage import sync_view, write_view
 from shadowsh.operations.revert import is_kept_object
-from shadowsh.operations.transition import Progress
 from shadowsh.store.entry import is_directory, is_file
 from shadowsh.store.files import equal
 from shadowsh.store.history import Details, Operation, State, Step
@@ -169,7 +168,7 @@ def plan_rollback(staging: Staging) -> Rollback | None:
     )
 
 
-def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Operation:
+def roll_back(staging: Staging, rollback: Rollback) -> Operation:
     """Carry out a planned rollback, and return its entry in the log."""
     for step in (*rollback.git, *_refs_as_files(staging, rollback.steps, rollback.git)):
         _keep_jails_git(staging, step)
@@ -183,9 +182,7 @@ def roll_back(staging: Staging, rollback: Rollback, progress: Progress) -> Opera
         s.path for s in rollback.steps if s.shown or s.path in known or by_name(s.path)
     ]
     commit = partial(record_rollback, staging)
-    operation = journal.write_project(
-        staging, "rollback", rollback.steps, details, commit, progress
-    )
+    operation = journal.write_project(staging, "rollback", rollback.steps, details, commit)
     finish_rollback(staging, operation, is_recovery=False)
     return operation
 

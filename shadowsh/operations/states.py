@@ -12,6 +12,7 @@ from shadowsh.view.repositories.base import versioned
 from shadowsh.view.staging import Staging
 
 _MOST_ROUNDS = 5
+_ROUNDS_WITH_PAUSES = 2  # after those, no command starts until all has been read
 
 
 class StagedState(NamedTuple):
@@ -54,20 +55,21 @@ def capture(staging: Staging) -> tuple[StagedState, list[bytes]]:
     """
     staging.sync(thorough=True)
     stored, unsteady = staging.checkpoints.latest_rows(), []
-    for _ in range(_MOST_ROUNDS):
+    for number in range(_MOST_ROUNDS):
+        paced = staging.turn.with_pauses if number < _ROUNDS_WITH_PAUSES else staging.turn.steps
         records, rows, seen = staging.repositories.encoded(), {}, own_rows(staging)
-        absorbed, due = staging.absorbed.as_rows(), []
+        absorbed, due, generation = staging.absorbed.as_rows(), [], staging.ledger.generation
         for path, row in seen.items():
             if stored.get(path) is row:
                 rows[path] = row
             else:
                 due.append(path)
-        for path in sorted(due):
+        for path in paced(sorted(due), "saving"):
             earlier = stored.get(path)
             with suppress(FileNotFoundError):  # a job has removed it
                 row = _stored(staging, path, seen[path], earlier)
                 rows[path] = earlier if earlier and earlier == row else row
-        stored, generation = rows, staging.ledger.generation
+        stored = rows
         staging.sync()
         now = seen if staging.ledger.generation == generation else own_rows(staging)
         if now is seen or not (unsteady := [p for p in {*now, *rows} if now.get(p) != rows.get(p)]):

@@ -8,7 +8,7 @@ that an edit at any moment is noticed. Both sides of every step are in the conte
 import errno
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -23,7 +23,6 @@ from shadowsh.text.quoting import quote
 from shadowsh.view import write
 from shadowsh.view.staging import Staging
 
-Progress = Callable[[int, int], None]  # steps done, and steps in all
 _SYNC_SECONDS = 0.2
 
 
@@ -72,7 +71,7 @@ class Transition:
         self._swaps, self._steps, self._minds_writers = swaps, swaps.steps, minds_writers
         self._replaced = {step.path for step in self._steps if step.after and is_in_the_way(step)}
 
-    def _prepare(self, progress: Progress) -> list[tuple[Step, bytes]]:
+    def _prepare(self) -> list[tuple[Step, bytes]]:
         """Write all that is new under temporary names, and return each step with its name.
 
         A new directory is filled under its temporary name, so its contents move with it and are not
@@ -80,8 +79,7 @@ class Transition:
         """
         new_directories: dict[bytes, bytes] = {}
         prepared = []
-        for number, step in enumerate(self._steps):
-            progress(number, len(self._steps))
+        for number, step in enumerate(self._staging.turn.steps(self._steps, "writing")):
             after = step.after
             if after is None or (is_directory(after) and is_directory(step.before)):
                 continue
@@ -102,10 +100,10 @@ class Transition:
         if number % 1000 == 999:
             self._staging.recorder.host_watcher.peek()
 
-    def perform(self, progress: Progress) -> None:
+    def perform(self) -> None:
         """Write the steps to the project. If this raises, revert them."""
         with _syncing_meanwhile(self._tree):
-            prepared = self._prepare(progress)
+            prepared = self._prepare()
         self._tree.sync()
 
         for step in reversed(self._steps):
@@ -116,12 +114,12 @@ class Transition:
                 self._expect(step)
                 write.make_directory(self._tree, step.path, step.after)
         prepared.sort(key=lambda pair: _git_order(pair[0]))
-        for number, (step, temporary) in enumerate(prepared):
+        for number, (step, temporary) in enumerate(self._staging.turn.steps(prepared, "landing")):
             self._put_in_place(step, temporary)
             self._swaps.written.add(step.path)
             self._drain_events(number)
         # Last, so that git never lacks a loose object before it has the pack that replaces it.
-        for step in reversed(self._steps):
+        for step in self._staging.turn.steps(self._steps[::-1], "removing"):
             if step.after is None and not self._is_below_replaced(step):
                 self._remove(step)
         self._drop_old_files()

@@ -38,8 +38,17 @@ class Caller(enum.Flag):
     ANYONE = PERSON | JAIL
 
 
+class Length(enum.Enum):
+    """How a request shares the session's turn with commands."""
+
+    BRIEF = enum.auto()  # it is served as a command is, even in the pauses of another
+    GIVES_WAY = enum.auto()  # it changes neither the view nor the project, and pauses for commands
+    KEEPS_THE_TURN = enum.auto()
+
+
 class Request(Struct, Generic[Reply]):
     callers: ClassVar[Caller] = Caller.PERSON
+    length: ClassVar[Length] = Length.KEEPS_THE_TURN
 
     @classmethod
     def reply_type(cls) -> type[Reply]:
@@ -69,9 +78,11 @@ class Activity(Struct):
 class GetActivity(Request[Activity]):
     """The command that runs now, or else the log's last entry."""
 
+    length = Length.BRIEF
+
 
 class GetState(Request[State]):
-    pass
+    length = Length.BRIEF
 
 
 class Subscribe(Request[State]):
@@ -87,11 +98,14 @@ class Listing(Struct):
 
 
 class Status(Request[Listing]):
+    length = Length.GIVES_WAY
     callers = Caller.ANYONE
 
 
 class Overview(Request[Listing]):
     """As Status, with a snapshot, and without reading files to tell which are binary."""
+
+    length = Length.GIVES_WAY
 
 
 class OutsideFiles(Struct):
@@ -133,6 +147,7 @@ class File(Struct):
 
 
 class Diff(Request[File]):
+    length = Length.GIVES_WAY
     callers = Caller.ANYONE
     paths: Paths = None
     ignored: Ignored = "show"
@@ -154,6 +169,7 @@ class Statistics(Struct):
 
 
 class CountLines(Request[Statistics]):
+    length = Length.GIVES_WAY
     callers = Caller.ANYONE
     paths: Paths = None
     ignored: Ignored = "show"
@@ -161,6 +177,8 @@ class CountLines(Request[Statistics]):
 
 class CountWork(Request[Statistics]):
     """What a comparison counts: the staged files less the ignored, and those of new branches."""
+
+    length = Length.GIVES_WAY
 
 
 class Entries(Struct):
@@ -354,6 +372,7 @@ class CheckpointMade(Struct):
 
 
 class Checkpoint(Request[CheckpointMade]):
+    length = Length.GIVES_WAY
     callers = Caller.ANYONE
     name: str
     is_agents: bool = False  # it counts as made in the jail, wherever the caller is
@@ -393,6 +412,7 @@ class Forked(Struct):
 
 
 class Fork(Request[Forked]):
+    length = Length.GIVES_WAY
     names: list[str]
     at: str | None = None  # as a restore's target
     is_pinned: bool = False  # what other sessions apply does not reach them
@@ -407,6 +427,7 @@ class Export(Request[Exported]):
 
 
 class CollectGarbage(Request[Done]):
+    length = Length.GIVES_WAY
     keep_days: float
 
 
@@ -426,10 +447,13 @@ class Questions(Struct):
 class ListQuestions(Request[Questions]):
     """Not for the jail, since they tell of other cells, and of the host's servers."""
 
+    length = Length.BRIEF
+
 
 class Answer(Request[Questions]):
     """Answer one question, or all for some hosts. The reply has those that it has answered."""
 
+    length = Length.BRIEF
     choice: Choice
     id: int = 0
     hosts: list[str] = []
@@ -492,6 +516,7 @@ class LineBegun(Struct):
 class BeginLine(Request[LineBegun]):
     """An interactive shell has read a command line."""
 
+    length = Length.BRIEF
     command: str
 
 
@@ -505,6 +530,7 @@ class LineEnded(Struct):
 class EndLine(Request[LineEnded]):
     """An interactive shell is about to prompt."""
 
+    length = Length.BRIEF
     exit_code: int | None
 
 

@@ -23,7 +23,7 @@ class Kind:
     TIMED_OUT = 17
     HELD = 18  # as FAILED, for a conflict
     REPLY = 19  # JSON
-    PROGRESS = 20  # two numbers: done, and in all
+    PROGRESS = 20  # two numbers: done, and in all; then a word for what is being done
     STAY = 21  # run the real shell in the agent's cell; with a variable to set, or nothing
     EVENT = 22  # as REPLY, but unasked, after verbs.Subscribe
     NEEDS_TERMINAL = 23  # in the place of ACCEPTED: the settings want `run --tty`

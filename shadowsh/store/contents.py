@@ -118,6 +118,10 @@ class Contents:
             self._connection = database
         return self._connection
 
+    def for_another_thread(self) -> "Contents":
+        """The same session's use of the store, with a connection of its own."""
+        return Contents(self._location)
+
     def close(self) -> None:
         if self._connection:
             self._connection.close()

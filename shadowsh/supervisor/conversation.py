@@ -2,9 +2,8 @@
 
 import socket
 import struct
-import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar, get_type_hints
 
 from msgspec import Struct
@@ -12,17 +11,18 @@ from msgspec import Struct
 from shadowsh.changes.commandlog import CommandRecord
 from shadowsh.errors import ShadowError
 from shadowsh.linux import frames
+from shadowsh.linux.waiting import WRITABLE, wait_for
 from shadowsh.logs import log
 from shadowsh.operations.apply import Prepared
 from shadowsh.operations.recover import tell_what_was_changed
 from shadowsh.operations.snapshot import Snapshot
-from shadowsh.protocol.verbs import Caller, Paths, Request, Roots
+from shadowsh.protocol.verbs import Caller, Length, Paths, Request, Roots
 from shadowsh.protocol.wire import Kind
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.services import Services
 from shadowsh.text.quoting import quote
+from shadowsh.turn import Pace
 
-_PROGRESS_SECONDS = 0.1
 _KEPT_SNAPSHOTS = 8
 _Item = TypeVar("_Item")
 
@@ -48,7 +48,6 @@ class Conversation:
         self.on_trial: Prepared | None = None  # the apply that waits for its check
         self.shell = ShellLines(services)
         self.caller = Caller.JAIL  # of the request that is being answered
-        self._last_progress = 0.0
 
     def close(self) -> None:
         if self.shell.running:
@@ -86,13 +85,19 @@ class Conversation:
         """The directories of the view that the calling command is in."""
         return []
 
-    def report_progress(self, done: int, total: int) -> None:
-        if not done:
-            self._last_progress = time.monotonic()
-        elif time.monotonic() - self._last_progress > _PROGRESS_SECONDS:
-            self._last_progress = time.monotonic()
+    def turn_for(self, request: Request[Any]) -> AbstractContextManager[object]:
+        """The turn in which a request is answered."""
+        if request.length is Length.BRIEF:
+            return self.services.workspace.turn()
+        gives_way = request.length is Length.GIVES_WAY
+        return self.services.workspace.errand(Pace(self._report_progress, gives_way))
+
+    def _report_progress(self, doing: str, done: int, total: int) -> None:
+        # A client that has stopped reading must not hold up the session.
+        if wait_for({self._client.fileno(): WRITABLE}, 0):
             with suppress(ConnectionError):  # what was begun is finished without the client
-                frames.send(self._client, Kind.PROGRESS, struct.pack("II", done, total))
+                payload = struct.pack("II", done, total) + doing.encode()
+                frames.send(self._client, Kind.PROGRESS, payload)
 
 
 _Handler = TypeVar("_Handler", bound=Callable[[Conversation, Any], Struct])
@@ -112,7 +117,7 @@ def answer(conversation: Conversation, request: Request[Any], caller: Caller) ->
     if caller not in request.callers:
         raise ShadowError(f"cannot {doing} inside the jail", "do it in a terminal outside the jail")
     services, conversation.caller = conversation.services, caller
-    with explained(doing), services.workspace.turn():
+    with explained(doing), conversation.turn_for(request):
         last_id = conversation.staging.history.last_id()
         try:
             with explained(doing):

@@ -69,7 +69,7 @@ class Supervisor:
         self._cells = Cells(location, self._live, self._layout, self._workspace, disk)
         added = AddedRoots(location, manifest, self._live, self._workspace, self._cells)
         changes = SettingChanges(location.project, self._live, self._workspace, self._cells, added)
-        self._trimmer = Trimmer(location, self._live, self._workspace)
+        self._trimmer = Trimmer(self._live, self._workspace)
         monitor = Monitor(disk, self._cells, self._live, self._workspace, changes, self._trimmer)
         self._services = Services(
             location, self._live, self._workspace, self._cells, monitor, changes, added

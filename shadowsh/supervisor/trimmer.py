@@ -7,12 +7,11 @@ from contextlib import closing, suppress
 from shadowsh.config.checks import size_of
 from shadowsh.logs import logged
 from shadowsh.operations.retention import Trim
-from shadowsh.store.contents import Contents
-from shadowsh.store.location import Location
 from shadowsh.supervisor.commands.relays import in_background
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.livesettings import LiveSettings
 from shadowsh.supervisor.workspace import Workspace
+from shadowsh.turn import Pace
 
 _PASSES_FOR_A_FULL_HISTORY = 8
 _LEAST_GROWTH = 1 << 20
@@ -22,8 +21,8 @@ _PAUSE_SECONDS = 0.005  # between two turns, so that a waiting command gets the 
 class Trimmer:
     """Trims the history from a thread of its own, which takes only short turns."""
 
-    def __init__(self, location: Location, live: LiveSettings, workspace: Workspace) -> None:
-        self._location, self._live, self._workspace = location, live, workspace
+    def __init__(self, live: LiveSettings, workspace: Workspace) -> None:
+        self._live, self._workspace = live, workspace
         self._store = workspace.staging.store
         self._running = threading.Lock()
         self._keep_size: int | str | None = None  # as it was at the last pass
@@ -51,15 +50,15 @@ class Trimmer:
 
     def _trim(self, limit: int) -> None:
         # The slow parts use a connection of their own, as another session would, and no turn.
-        with closing(Contents(self._location)) as contents:
+        with closing(self._store.contents.for_another_thread()) as contents:
             weights = contents.weights()
-            with self._workspace.turn(is_news=False) as staging:
+            with self._workspace.errand(Pace(), is_news=False) as staging:
                 trim = Trim(staging, weights, limit)
             has_more = True
             while has_more:
                 time.sleep(_PAUSE_SECONDS)
-                with self._workspace.turn(is_news=False):
+                with self._workspace.errand(Pace(), is_news=False):
                     has_more = trim.weigh_more()
-            with self._workspace.turn():
+            with self._workspace.errand(Pace()):
                 trim.finish()
             contents.sweep()

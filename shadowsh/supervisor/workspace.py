@@ -29,6 +29,7 @@ from shadowsh.store.roots import PROJECT, Root, Roots
 from shadowsh.supervisor.credentials.dotenvnames import DotenvNames
 from shadowsh.supervisor.failures import explained
 from shadowsh.supervisor.layout import Layout
+from shadowsh.turn import Pace
 from shadowsh.view.copyup import copy_up_directory
 from shadowsh.view.hidden import settle_holes
 from shadowsh.view.masking.masks import MaskRules
@@ -56,7 +57,7 @@ class Workspace:
         hidden: Iterable[str],
         config: Config,
     ) -> None:
-        self._lock = threading.Lock()
+        self._errand = threading.Lock()
         project = self._project = location.project
         self._dotenv_names = DotenvNames(location.directory)
         roots = Roots(project, layout.linked, layout.backend, added)
@@ -70,6 +71,7 @@ class Workspace:
             return settle_holes(location.directory, root, found)
 
         self.staging = Staging(location, roots, hidden_in, self.mask_rules(config))
+        self._turn = self.staging.turn
         self.news = Bell()  # rings when there may be something new to show
         self.commands = CommandLog(self.staging, BlockLog(self.news))
         with explained("revert an interrupted apply"):
@@ -93,7 +95,7 @@ class Workspace:
     @contextmanager
     def turn(self, *, is_news: bool = True) -> Iterator[Staging]:
         """Sole use of the staging, after any interrupted operation has been settled."""
-        with self._lock:
+        with self._turn:
             if self._may_be_interrupted:
                 with explained("revert an interrupted apply"):
                     recover_project(self.staging)
@@ -106,6 +108,13 @@ class Workspace:
             self._may_be_interrupted = False
         if is_news:
             self.news.ring()
+
+    @contextmanager
+    def errand(self, pace: Pace, *, is_news: bool = True) -> Iterator[Staging]:
+        """A turn for a verb. Where it gives way, commands go on, but no other errand does."""
+        with self._errand, self.turn(is_news=is_news) as staging, self._turn.at(pace):
+            self._may_be_interrupted = not pace.gives_way  # such a verb has no journal
+            yield staging
 
     @property
     def hears_changes(self) -> bool:
@@ -120,25 +129,25 @@ class Workspace:
 
     def flush(self) -> None:
         """Commit the entries of commands that changed nothing, unless someone else will."""
-        if self._lock.acquire(blocking=False):
+        if self._turn.acquire(0):
             try:
                 self.staging.transaction.commit()
             finally:
-                self._lock.release()
+                self._turn.release()
 
     def record_before_exit(self) -> None:
         """The caller may edit a file as soon as the command has ended. By then its base should
         be known, or the edit cannot be merged. A large change is not waited for."""
-        if self._is_far_behind or not self._lock.acquire(timeout=_PATIENCE_SECONDS):
+        if self._is_far_behind or not self._turn.acquire(_PATIENCE_SECONDS):
             return
         try:
             backlog = self.staging.recorder.upper_watcher.backlog()
             if 0 < backlog <= _FEW_EVENTS and not self._may_be_interrupted:
                 with suppress(ShadowError), explained("record changes"):
-                    self.staging.recorder.record(everything=False)
+                    self.staging.recorder.record()
                     self.staging.repositories.notice()
         finally:
-            self._lock.release()
+            self._turn.release()
 
     def project_directories(self, in_jail: Iterable[bytes]) -> list[bytes]:
         """Those of these absolute paths that the real project has too. It takes no turn."""
@@ -177,7 +186,7 @@ class Workspace:
         """
         left: dict[str, object] = {}
         kept = self.staging.roots.added
-        with suppress(ShadowError), explained("record changes"), self.turn() as staging:
+        with suppress(ShadowError), explained("record changes"), self.errand(Pace()) as staging:
             staging.sync(thorough=True)
             self.commands.log_unattributed()
             collect_garbage(staging, config.keep_days, size_of(config.keep_size), only_if_due=True)
@@ -191,6 +200,7 @@ class Workspace:
                 "latest": latest_activity(staging, self.commands),
             }
             kept = [root for root in kept if not (root in needless and staging.release(root))]
-        self._lock.acquire()
+        self._errand.acquire()
+        self._turn.acquire()
         self.staging.close()
         return left, kept

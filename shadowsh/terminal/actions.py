@@ -11,7 +11,7 @@ from shadowsh.protocol import verbs
 from shadowsh.protocol.shapes import Blocked
 from shadowsh.terminal import outcome
 from shadowsh.terminal.check import ShownCheck, as_text
-from shadowsh.terminal.progress import progress_bar
+from shadowsh.terminal.progress import showing_progress
 
 KEYS = "adr"
 ALLOW_KEY = "h"
@@ -42,8 +42,8 @@ def allow(control: Control, host: str) -> str:
 
 
 def _apply(control: Control, snapshot: int) -> str:
-    with progress_bar("applying") as progress:
-        reply = land(control, verbs.Apply(snapshot=snapshot), progress, make_check=ShownCheck)
+    with showing_progress():
+        reply = land(control, verbs.Apply(snapshot=snapshot), make_check=ShownCheck)
     lines = [outcome.applied(reply)] if reply.applied or not outcome.held_back(reply) else []
     if why := outcome.held_back(reply):
         lines.append(str(ShadowError(*why)))

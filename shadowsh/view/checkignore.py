@@ -22,6 +22,7 @@ from shadowsh.view.ignorepatterns import PlainPatterns
 Question = tuple[bytes, bool]  # a path, and whether it is a directory
 
 _MOST_RUNNING = 64
+_MOST_REMEMBERED = 100_000
 _LARGEST_RULES = 100 << 20  # git skips a larger file
 _PATIENCE_SECONDS = 10
 _FIELDS = 4  # of an answer: the rule's file, its line, its pattern, and the path
@@ -77,6 +78,7 @@ class IgnoreChecker:
         self._prefix = b""  # of the directory in its work tree
         self._top, self._index = directory, ""
         self._copied: set[bytes] = set()  # the directories whose rules the scratch tree has
+        self._known: dict[Question, bool] = {}  # git's answers, which last as long as its rules
         self._tracked: tuple[Survey, list[bytes]] | None = None
         self._git: _Conversation | None = None
         self._without_git = PlainPatterns(directory)
@@ -167,7 +169,11 @@ class IgnoreChecker:
         """Whether a rule ignores each path, be it tracked or not."""
         if self._git:
             with logged("ask git what it ignores"):
-                return list(self._answers(self._git, questions))
+                if len(self._known) > _MOST_REMEMBERED:
+                    self._known.clear()
+                if new := [each for each in questions if each not in self._known]:
+                    self._known.update(zip(new, self._answers(self._git, new), strict=True))
+                return [self._known[each] for each in questions]
             self._has_lost_git = self._git.has_answered  # otherwise a new one would fail too
             self._git.close()
             self._git = None

@@ -18,6 +18,7 @@ from shadowsh.store.entry import (
 from shadowsh.store.files import Files, equal
 from shadowsh.store.ledger import Ledger, Row
 from shadowsh.store.session import SessionStore
+from shadowsh.turn import Turn
 from shadowsh.view.backends.base import Backend
 from shadowsh.view.backends.overlay import is_whiteout
 from shadowsh.view.gitplaces import may_be_gits
@@ -36,8 +37,9 @@ class Recorder:
         store: SessionStore,
         hidden: HiddenPaths,
         recent_edits: RecentEdits,
+        turn: Turn,
     ) -> None:
-        self.recent_edits = recent_edits
+        self.recent_edits, self.turn = recent_edits, turn
         self._backend, self.hidden = backend, hidden
         self._ledger, self._contents = store.ledger, store.contents
         self._transaction = store.transaction
@@ -58,21 +60,16 @@ class Recorder:
         # Paths that may lie in a git directory, and whose rows are or were changes.
         self.touched_git: set[bytes] = set(filter(may_be_gits, store.ledger.changed))
 
-    def record(self, *, everything: bool) -> None:
-        """Record what the jail has written since the last call.
-
-        With `everything`, scan the whole upper layer too. Events are only a hint: they miss a write
-        through a second hard link, for example.
-        """
+    def record(self, scanned: set[bytes] | None = None) -> None:
+        """Record what the jail has written since the last call, and what a `scan` has found."""
         events = self.upper_watcher.take()
-        if not events and not everything:
+        if not events and scanned is None:
             return
         paths = set(events.paths)
         if events.lost:
             paths.update([ROOT], self.upper_watcher.walk(), self._ledger.rows)
-        elif everything:
-            paths.update(self._scan())
         else:
+            paths.update(scanned or ())
             for tree in events.trees:
                 if events.trees.isdisjoint(ancestors(tree)):
                     paths.update(self._ledger.below(tree))
@@ -89,14 +86,17 @@ class Recorder:
             before_forgetting(events)
             self._backend.forget_lookups()
             self._backend.await_calls({split(path)[0] for path in events.trees & events.arrived})
-            self.record(everything=False)
+            self.record()
             self._unfollowed = Events()
         return events
 
-    def _scan(self) -> set[bytes]:
-        """Every path of the upper layer or the ledger, less the files that are as recorded."""
+    def scan(self) -> set[bytes]:
+        """Every path of the upper layer or the ledger, less the files that are as recorded.
+
+        Events are only a hint: they miss a write through a second hard link, for example.
+        """
         rows, paths, unchanged = self._ledger.rows, {ROOT}, []
-        for path, now in self.upper_watcher.scan():
+        for path, now in self.turn.with_pauses(self.upper_watcher.scan(), "looking", len(rows)):
             then = (row := rows.get(path)) and row.staged
             if then and then.is_stamped(now) and stat.S_ISREG(then.mode):
                 unchanged.append(path)
@@ -120,7 +120,8 @@ class Recorder:
             # After reading the host, so that no edit can fall between the two.
             batch.host_events = self._unfollowed.followed_by(self.host_watcher.peek())
             self.recent_edits.begin_batch()
-            for (path, upper), host in zip(moved, hosts, strict=True):
+            both = zip(moved, hosts, strict=True)
+            for (path, upper), host in self.turn.steps(both, "recording", len(moved)):
                 self._examine(path, upper, host, batch)
             pending, batch.hidden = batch.hidden.difference(self._ledger.rows), set()
         budget = Budget()

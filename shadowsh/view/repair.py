@@ -49,12 +49,13 @@ class Repairer:
         above = sorted(all_above(wrong).difference(self._ledger.rows))
         passed_through = dict(zip(above, self._view.entries(above), strict=True))
         # Remove from the bottom up, and then write from the top down.
-        for path, host in reversed(wrong.items()):
+        steps = self._recorder.turn.steps
+        for path, host in steps(reversed(wrong.items()), "removing", len(wrong)):
             if host is None:
                 if announce and self._view.entry(path) is None:
                     self._announce_removal(path)
                 self._repair_path(path, None, None, done)
-        for path, host in wrong.items():
+        for path, host in steps(wrong.items(), "writing"):
             if host is not None and self._make_parents(path, done):
                 self._repair_path(path, host, copies[path], done)
         for path, host in done.items():

@@ -16,6 +16,7 @@ from shadowsh.store.outside.keeping import set_hidden_work_aside
 from shadowsh.store.roots import Root, Roots
 from shadowsh.store.session import SessionStore
 from shadowsh.store.transaction import Transaction
+from shadowsh.turn import Turn
 from shadowsh.view.absorbed import AbsorbedChanges
 from shadowsh.view.backends.base import Backend
 from shadowsh.view.checkignore import IgnoreCheckers
@@ -44,7 +45,7 @@ def _inode(root: Root) -> int | None:
 
 
 class Staging:
-    """The four trees of a session, and its store. Not thread-safe.
+    """The four trees of a session, and its store. Use it only with its `turn`.
 
     `project` has the real files, and `masked_project` the same as the jail may know them. `upper`
     has what the jail wrote, and `view`, from `start` on, what the jail sees.
@@ -58,7 +59,7 @@ class Staging:
         rules: MaskRules,
     ) -> None:
         self.directory, self.roots = location.directory, roots
-        self.hidden = HiddenPaths()
+        self.turn, self.hidden = Turn(), HiddenPaths()
         for root in roots.all:
             self.hidden.add(root, hidden_in(root))
         self.jailed_processes = ProcTables()
@@ -79,7 +80,7 @@ class Staging:
         self.ignore_checkers = IgnoreCheckers(roots.project, f"{location.directory}/ignore")
         self.recent_edits = RecentEdits(self.jailed_processes)
         self.recorder = Recorder(
-            self.backend, self.masked_project, store, self.hidden, self.recent_edits
+            self.backend, self.masked_project, store, self.hidden, self.recent_edits, self.turn
         )
         for root in roots.added:
             self.recorder.host_watcher.add_graft(root.name)
@@ -202,7 +203,7 @@ class Staging:
         if is_same_view and not self.ledger.fact("emptying"):
             mend_torn_files(self._layers)
             recorder.upper_watcher.peek().lost = recorder.host_watcher.peek().lost = True
-            recorder.record(everything=True)
+            recorder.record()
             recorder.host_watcher.peek().lost = False  # a new mount has looked nothing up
             is_needed = self.ledger.changed or self.repositories.followed
             if is_needed or self.history.unfinished() or self.backend.has_a_copy:
@@ -257,12 +258,14 @@ class Staging:
         """Record all that the jail did, and make the view show the host plus that.
         Unless it is thorough, the cost is that of what has changed since the last call."""
         recorder = self.recorder
+        needs_scan = thorough and recorder.upper_watcher.descriptor is not None
+        scanned = recorder.scan() if needs_scan else None  # first, since it may give way
         started, version = time.time_ns(), self.repositories.version
         self.guarded.expire()
         if skimmed := recorder.host_watcher.skimmed:  # where the host's changes may go unheard
             self.backend.forget_lookups(skimmed)
         with self.recent_edits.recording():
-            recorder.record(everything=thorough)
+            recorder.record(scanned)
         self._hold_written()
         events = recorder.take_host_events(self._steady.make_way)
         self.repositories.notice()

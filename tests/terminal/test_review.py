@@ -119,15 +119,6 @@ def test_a_long_diff_goes_through_the_pager_and_a_short_one_does_not(box):
             assert (b"paged" in child.read()) == is_paged
 
 
-def test_a_long_apply_shows_its_progress(box):
-    slow = "import time\ncreate = lambda *a, real=create: time.sleep(0.05) or real(*a)"
-    box.use_altered_install({"view/write.py": slow})
-    box.jail("touch {1..10}")
-    with box.terminal(box.scripts / "shadow", "apply", "--all", "--yes") as child:
-        child.expect(r"\[#+\.+\] \d/10")
-        child.expect("applied 10 changes")
-
-
 def stage(box, data):
     box.jail("cat > file", input=data, text=False)
 

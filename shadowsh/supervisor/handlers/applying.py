@@ -74,7 +74,7 @@ def _prepare(
 
 def _land(conversation: Conversation, prepared: Prepared, signed: dict[str, str] | None) -> None:
     """Write the project, unless commits must be signed first. The outcome then names those."""
-    staging, progress = conversation.staging, conversation.report_progress
+    staging = conversation.staging
     steps, landings, outcome = prepared.steps, prepared.landings, prepared.outcome
     for each in landings:
         landing.add_objects(each.work.repository, each.tips)
@@ -83,7 +83,7 @@ def _land(conversation: Conversation, prepared: Prepared, signed: dict[str, str]
         return
     if prepared.is_branch:
         landings[0].rewritten.clear()  # the session stays as it is
-        applying.apply_steps(staging, steps, landings, progress)
+        applying.apply_steps(staging, steps, landings)
         return
     for each in landings:
         landing.note_checkouts(each)
@@ -95,7 +95,7 @@ def _land(conversation: Conversation, prepared: Prepared, signed: dict[str, str]
             "and then apply with --sign, which runs no hook again"
         )
     conversation.commands.log_unattributed()
-    applying.apply_steps(staging, steps, landings, progress, force=prepared.force)
+    applying.apply_steps(staging, steps, landings, force=prepared.force)
     staging.absorbed.forget(None if prepared.is_all else [step.path for step in steps])
     staging.repositories.has_landed = bool(landings)
 

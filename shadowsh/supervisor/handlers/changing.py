@@ -24,7 +24,7 @@ def roll_back(conversation: Conversation, request: verbs.RollBack) -> verbs.Rest
             return verbs.Restaged()
         if used := inuse.written_on_host(staging, {s.path: s.before for s in planned.steps}):
             return verbs.Restaged(in_use=[*{use["path"]: use for use in used.values()}.values()])
-        rollback.roll_back(staging, planned, conversation.report_progress)
+        rollback.roll_back(staging, planned)
     steps, git = [s.reversed() for s in planned.steps], [s.reversed() for s in planned.git]
     return verbs.Restaged(describe.describe_steps(staging, steps + planned.restaged, git))
 
@@ -85,7 +85,12 @@ def export(conversation: Conversation, request: verbs.Export) -> verbs.Exported:
         for change in staged_at(conversation, None)
         if change.is_file_change
     ]
-    count = exporting.export(staging.upper, staged, staging.roots.project, request.directory)
+    count = exporting.export(
+        staging.upper,
+        staging.turn.steps(staged, "copying"),
+        staging.roots.project,
+        request.directory,
+    )
     return verbs.Exported(count)
 
 

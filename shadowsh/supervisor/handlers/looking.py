@@ -85,12 +85,14 @@ def list_outside_work(conversation: Conversation, request: verbs.ListOutside) ->
 
 @handler
 def give_an_overview(conversation: Conversation, request: verbs.Overview) -> verbs.Listing:
-    staging, changes = conversation.staging, staged_at(conversation, None)
+    staging = conversation.staging
+    staging.sync(thorough=True)
+    # First, since commands run in the pauses, and the snapshot must have only what is shown.
+    picture = conversation.snapshots[snapshot := conversation.take_snapshot()].picture
+    pushes, changes = describe_pushes(staging, picture), listing.list_changes(staging, picture)
     find_placeholders(staging, changes)
     described = describe.describe_quickly(staging, changes)
-    pushes = describe_pushes(staging, take_picture(staging))
-    snapshot = conversation.take_snapshot()
-    pin_growing(staging, conversation.snapshots[snapshot].picture, changes)
+    pin_growing(staging, picture, changes)
     return verbs.Listing(described, staging.backend.name, pushes, snapshot)
 
 

@@ -6,7 +6,7 @@ import socket
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -24,6 +24,7 @@ from shadowsh.supervisor.inside import replies, requests
 from shadowsh.supervisor.inside.share import Share
 from shadowsh.supervisor.services import Services
 from shadowsh.text.quoting import name_some
+from shadowsh.turn import Pace
 
 LONGEST_CALL_SECONDS = 10
 READING_SECONDS = 30  # that a caller has to take the whole of a reply
@@ -60,8 +61,9 @@ class _JailConversation(Conversation):
                 found.append(self.staging.roots.locate(os.readlink(f"/proc/{each}/cwd")))
         return [path for path in found if path]
 
-    def report_progress(self, done: int, total: int) -> None:
-        """Nothing is sent in the turn, since the caller could make that wait."""
+    def turn_for(self, request: verbs.Request[Any]) -> AbstractContextManager[object]:
+        """No progress is sent, and there are no pauses, which would count as the jail's time."""
+        return self.services.workspace.errand(Pace())
 
     def in_time(self, items: Iterable[_Item]) -> Iterator[_Item]:
         deadline = time.monotonic() + LONGEST_CALL_SECONDS

@@ -20,7 +20,7 @@ from shadowsh.protocol import verbs
 from shadowsh.store.location import Location
 from shadowsh.terminal import outcome
 from shadowsh.terminal.check import ShownCheck
-from shadowsh.terminal.progress import progress_bar
+from shadowsh.terminal.progress import showing_progress
 from shadowsh.terminal.review.model import Decision, Show, decision_of, items_for, push_items
 from shadowsh.terminal.review.screen import Ending, ReviewScreen
 
@@ -98,8 +98,8 @@ def _carry_out(
     control: Control, decision: Decision, snapshot: int, check: str | bool, say: Say
 ) -> None:
     request = _request_for(decision, snapshot)
-    with progress_bar("applying") as progress:
-        reply = land(control, request, progress, check=check, make_check=ShownCheck)
+    with showing_progress():
+        reply = land(control, request, check=check, make_check=ShownCheck)
     if decision.discard and not reply.conflicts:
         discarded = control.call(verbs.Discard(decision.discard))
         # After an edit, what is dropped is only the jail's side of what has just been merged.

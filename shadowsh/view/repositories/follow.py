@@ -209,7 +209,7 @@ class Following:
         if shown == wanted:
             return True
         layers = repository.layers
-        layers.recorder.record(everything=False)
+        layers.recorder.record()
         scratch = repository.changed_paths(Part.SCRATCH)
         locks = (p for p in scratch if p.endswith(b".lock") and not p.endswith(b"/index.lock"))
         if any(layers.ledger.rows[path].staged for path in locks) or self._has_jail_moved():
