@@ -11,10 +11,23 @@ from shadowsh.cli.parser import build_parser, verbs_of
 from shadowsh.config.profile import Profile
 from shadowsh.config.schema import Config, check_table
 
+from git.servers import ids, serving_origin
 from support import PYTHON, write_files
 
 TOP = Path(__file__).parents[1]
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
+OUTSIDE_PROGRAMS = (
+    *("bwrap", "chromium", "claude", "codex", "gh", "git", "make", "npm", "pip", "psql", "python"),
+)
+KEYS = ("ANTHROPIC_API_KEY", "GH_TOKEN", "NPM_TOKEN", "OPENAI_API_KEY")
+IN_A_TEST = {
+    r"/run/postgresql/\S+": "$SSH_AUTH_SOCK",
+    r"/dev/(ttyUSB0|nvidia\*)": "/dev/null",
+    r"^shadow apply": "shadow apply --yes",
+    r"^shadow watch": "shadow watch --help",  # it would not end
+    r"^shadow publish 3000": "shadow publish",  # the tester may be using that port
+    r"&'$": "& wait'",
+}
 
 
 def blocks(page, language):
@@ -36,6 +49,45 @@ def test_a_transcript_is_real(box, page):
             for command in re.findall(r"^\$ (.*)", shown, re.MULTILINE)
         )
         assert replayed.replace(str(box.home), "/home/me") == shown
+
+
+def shadow_lines(page):
+    return re.findall(r"(?m)^shadow.*", "".join(blocks(page, "sh")))
+
+
+def put_in_place_of(box, programs):
+    """Scripts with these names, which leave a file in the project when they run."""
+    write_files(box.home / "bin", dict.fromkeys(programs, "#!/bin/sh\ntouch ran$$\n"))
+    box.host("chmod +x ~/bin/*")
+    box.env["PATH"] = f"{box.home}/bin:{box.env['PATH']}"
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if shadow_lines(p) and p.name != "git.md"], ids=lambda page: page.name
+)
+def test_a_command_is_taken_and_starts_its_program(box, page):
+    put_in_place_of(box, OUTSIDE_PROGRAMS)
+    box.write({"install.sh": "touch ran", "task.md": ""})
+    box.env |= dict.fromkeys(KEYS, "made-up-key") | {"SSH_AUTH_SOCK": f"{box.home}/socket"}
+    box.execute(PYTHON, "-c", "import socket; socket.socket(socket.AF_UNIX).bind('../socket')")
+    for line in shadow_lines(page):
+        for shown, here in IN_A_TEST.items():
+            line = re.sub(shown, here, line)
+        box.host(line)
+    sessions = [each["session"] for each in box.json("sessions")["sessions"]]
+    patches = "".join(box.shadow("diff", "--session", name).stdout for name in sessions)
+    assert "b/ran" in patches or (box.project / "ran").exists()
+
+
+def test_the_commands_for_git_work(box):
+    put_in_place_of(box, ["claude"])
+    box.write({"app.py": "broken\n"})
+    with serving_origin(box, "http") as server:
+        for line in shadow_lines(TOP / "docs/git.md"):
+            box.host(re.sub(r"^shadow (apply|push)", r"\g<0> --yes", line))
+        assert [*server.refs().values()] == ids(box.host, "main")
+    logged = box.host("git log --no-walk=unsorted --format=%s main fix-parser export").stdout
+    assert logged.splitlines() == ["Fix the app", "Fix the parser", "Add the export"]
 
 
 @having("python")

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from shadowsh import places
 from shadowsh.cli.outside import stored_outside
+from shadowsh.client.connection import SessionEndedError
 from shadowsh.client.control import Control
 from shadowsh.client.locate import choose
 from shadowsh.client.moves import reunite_all
@@ -96,7 +97,8 @@ def main(options: Namespace) -> int:
             if _remove_if_spent(location, keep_days):
                 removed += 1
             elif _has_started(location) and not StoredProject.of(location.project).is_gone:
-                with Control(location, may_create=False) as control:
+                # One that someone stops meanwhile trims its own history.
+                with suppress(SessionEndedError), Control(location, may_create=False) as control:
                     control.call(verbs.CollectGarbage(keep_days))
         except (ShadowError, FileNotFoundError) as error:
             if not os.path.exists(path):  # it has just been removed

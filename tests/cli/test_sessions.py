@@ -25,7 +25,7 @@ def test_a_bare_status_names_the_other_sessions_that_have_work(box):
     box.shadow("fork", "new", "--session", "stopped")
     box.api("stopped").stop()
     logs = {path: path.stat().st_mtime_ns for path in box.state.glob("sessions/*/*/supervisor.log")}
-    said = "work: live (2 staged), new (not counted), stopped (1 staged); "
+    said = "work: live (2 staged), new (1 staged), stopped (1 staged); "
     wait_until(lambda: said in box.shadow("status").stdout)
     assert logs == {p: p.stat().st_mtime_ns for p in box.state.glob("sessions/*/*/supervisor.log")}
     assert "other" not in box.shadow("status", "--session", "idle").stdout

@@ -1,4 +1,4 @@
-"""Runs `shadow review` on a small project, and saves its screen as review.svg."""
+"""Runs `shadow review` and `shadow attempt` on a small project, and saves their screens."""
 
 import html
 import itertools
@@ -11,7 +11,7 @@ from pathlib import Path
 import pexpect
 import pyte
 
-ROWS, COLUMNS, CELL_WIDTH, CELL_HEIGHT, MARGIN = 22, 92, 8.4, 18, 10
+COLUMNS, CELL_WIDTH, CELL_HEIGHT, MARGIN = 100, 8.4, 18, 10
 BACKGROUND = "#1c1f26"
 COLOURS = {
     "default": "#d5d9e0",
@@ -24,6 +24,14 @@ COLOURS = {
 FILES = {
     "notes.txt": "Retry on timeouts.\n",
     "README.md": "# fetch\n",
+    "fix": """\
+case $SHADOWSH_ATTEMPT in
+1) sed -i 's/RETRIES = 3/RETRIES = 5/' src/fetch.py ;;
+2) sed -i 's/urlopen(url)/urlopen(url, timeout=10)/' src/fetch.py ;;
+3) sed -i 's/urlopen(url)/urlopen(url, timeout=TIMEOUT)/; 5a TIMEOUT = 10' src/fetch.py
+   echo Gives up after ten seconds. >> README.md ;;
+esac
+""",
     "src/fetch.py": """\
 import time
 from urllib.request import urlopen
@@ -49,11 +57,20 @@ sed -i -e 's/RETRIES = 3/RETRIES = 5/' -e 's/urlopen(url)/urlopen(url, timeout=1
 rm notes.txt; echo Retries five times. >> README.md; echo 'layout python' > .envrc
 mkdir tests; echo 'import fetch' > tests/test_fetch.py
 """
+ATTEMPT = "shadow attempt -n 3 --check 'grep -q timeout src/fetch.py' -- sh fix"
 
 
-def capture():
-    screen = pyte.Screen(COLUMNS, ROWS)
-    child = pexpect.spawn("shadow review", dimensions=(ROWS, COLUMNS))
+def attempt():
+    screen = pyte.Screen(COLUMNS, 24)
+    output = pexpect.spawn(ATTEMPT, dimensions=(screen.lines, COLUMNS)).read()
+    pyte.ByteStream(screen).feed(f"$ {ATTEMPT}\r\n".encode() + output)
+    return screen, screen.cursor.y
+
+
+def review():
+    subprocess.run(["shadow", "run", "--", "sh", "-c", WORK], check=True)
+    screen = pyte.Screen(COLUMNS, 22)
+    child = pexpect.spawn("shadow review", dimensions=(screen.lines, COLUMNS))
     child.expect("help")
     stream = pyte.ByteStream(screen)
     stream.feed(child.before + child.after + child.buffer)
@@ -62,11 +79,11 @@ def capture():
         while True:
             stream.feed(child.read_nonblocking(1 << 16, 1))
     child.close(force=True)
-    return screen
+    return screen, screen.lines
 
 
-def shapes(screen):
-    for row in range(ROWS):
+def shapes(screen, rows):
+    for row in range(rows):
         cells = [(column, screen.buffer[row][column]) for column in range(COLUMNS)]
         for (name, reverse), run in itertools.groupby(cells, lambda c: (c[1].fg, c[1].reverse)):
             columns, characters = zip(*run, strict=True)
@@ -81,26 +98,29 @@ def shapes(screen):
                 yield f'<text {place} fill="{BACKGROUND if reverse else colour}">{shown}</text>'
 
 
+def as_svg(screen, rows):
+    width, height = 2 * MARGIN + COLUMNS * CELL_WIDTH, 2 * MARGIN + rows * CELL_HEIGHT
+    size = f'width="{width:.0f}" height="{height}"'
+    lines = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace" font-size="14">',
+        f'<rect {size} rx="6" fill="{BACKGROUND}"/>',
+        *shapes(screen, rows),
+        "</svg>\n",
+    ]
+    return "\n".join(lines)
+
+
 def main():
-    target = Path(__file__).resolve().with_name("review.svg")
+    docs = Path(__file__).resolve().parent
     with tempfile.TemporaryDirectory() as state, tempfile.TemporaryDirectory() as project:
         os.environ.update(XDG_STATE_HOME=state, TERM="xterm", NO_COLOR="")
         os.chdir(project)
         for name, text in FILES.items():
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).write_text(text)
-        subprocess.run(["shadow", "run", "--", "sh", "-c", WORK], check=True)
-        screen = capture()
-        subprocess.run(["shadow", "stop"], check=True)
-    width, height = 2 * MARGIN + COLUMNS * CELL_WIDTH, 2 * MARGIN + ROWS * CELL_HEIGHT
-    size = f'width="{width:.0f}" height="{height}"'
-    lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace" font-size="14">',
-        f'<rect {size} rx="6" fill="{BACKGROUND}"/>',
-        *shapes(screen),
-        "</svg>\n",
-    ]
-    target.write_text("\n".join(lines))
+        for capture in (attempt, review):
+            (docs / f"{capture.__name__}.svg").write_text(as_svg(*capture()))
+        subprocess.run(["shadow", "stop", "--all"], check=True)
 
 
 if __name__ == "__main__":
