@@ -17,12 +17,22 @@ from support import PYTHON, write_files
 TOP = Path(__file__).parents[1]
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
 OUTSIDE_PROGRAMS = (
-    *("bwrap", "chromium", "claude", "codex", "gh", "git", "make", "npm", "pip", "psql", "python"),
+    "bwrap",
+    "chromium",
+    "claude",
+    "codex",
+    "gh",
+    "make",
+    "npm",
+    "pip",
+    "psql",
+    "python",
 )
 KEYS = ("ANTHROPIC_API_KEY", "GH_TOKEN", "NPM_TOKEN", "OPENAI_API_KEY")
 IN_A_TEST = {
     r"/run/postgresql/\S+": "$SSH_AUTH_SOCK",
     r"/dev/(ttyUSB0|nvidia\*)": "/dev/null",
+    r" -- git ": " -- gh ",  # no test may reach that server
     r"^shadow apply": "shadow apply --yes",
     r"^shadow watch": "shadow watch --help",  # it would not end
     r"^shadow publish 3000": "shadow publish",  # the tester may be using that port

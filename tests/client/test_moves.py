@@ -263,7 +263,7 @@ def test_a_move_of_sessions_can_be_cut_short_at_each_step(box, then):
         for name in ("default", "other"):
             assert staged(box, box.project, "--session", name) == [name]
         assert staged(box, away) == [f"resident{step}"]
-    assert step == 5
+    assert step == 7
 
 
 def test_a_python_session_says_that_its_project_has_left(box, monkeypatch):
