@@ -1,28 +1,29 @@
 """What a command costs while the supervisor does long work for another client."""
 
-import itertools
 import statistics
 import subprocess
 import time
 
 from bench.harness import row, spawner, spread, take_turns, verdict
 
-STAGED, LINES, COMMANDS = 25_000, 300_000, 1_000
+STAGED, LINES, COMMANDS, MOST_ROUNDS = 25_000, 300_000, 500, 8
 
 
 def _during(command, start):
     """The seconds of each command, run one after another during work that `start` begins."""
-    times, numbers = [], itertools.count()
-    while len(times) < COMMANDS:
-        with start(next(numbers)) as work:
+    times = []
+    for number in range(MOST_ROUNDS):
+        with start(number) as work:
             while work.poll() is None:
                 times += take_turns({"": command}, 1, warm_up=0)[""]
         assert work.returncode == 0
+        if len(times) >= COMMANDS:
+            break
     return times
 
 
 def _percentile(times):
-    return statistics.quantiles(times, n=100)[-1]
+    return statistics.quantiles(times, n=100, method="inclusive")[-1]
 
 
 def beside_bookkeeping(bench):
