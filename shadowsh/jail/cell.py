@@ -110,7 +110,8 @@ class Cell:
         resources.close()  # unlocked, since it waits for threads that may be asking about us
 
     def is_alive(self) -> bool:
-        return (
+        """A dying init has closed its channel long before it can be waited for."""
+        return not frames.has_hung_up(self._channel) and (
             os.waitid(WAIT_BY_DESCRIPTOR, self._init, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
         )
 
