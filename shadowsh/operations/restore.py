@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.linux.tree import ROOT, all_above, split, top_of, tree_order
 from shadowsh.operations.inuse import open_databases
@@ -22,13 +24,14 @@ from shadowsh.store.history import Details, Operation, Restoring, State, Step
 from shadowsh.store.ledger import Row
 from shadowsh.view import write
 from shadowsh.view.gitplaces import inner_path
+from shadowsh.view.repositories.base import remove_later_files
 from shadowsh.view.repositories.record import decode
 from shadowsh.view.staging import Staging
 
 _DIRECTORY = Entry(stat.S_IFDIR | 0o755, 0, 0, 0, 0)
 
 
-def _ref_files(staging: Staging, state: StagedState) -> Rows:
+def _ref_files(staging: Staging, state: StagedState | Restoring) -> Rows:
     """The earlier version of each ref file of which the view now has its own.
 
     Refs follow the person by value, so all of the files must first be from one moment.
@@ -105,12 +108,16 @@ def finish_restore(staging: Staging, operation: Operation) -> None:
     before, budget = staging.ledger.rows.copy(), Budget()
     steps = {step.path: step for step in operation.steps}
     staging.absorbed.forget()
+    if operation.kind == "fork":  # a new copy of the project has the person's present refs
+        wanted = replace(wanted, rows=wanted.rows | _ref_files(staging, wanted))
     written = _Writer(staging, steps).write(wanted, keeps_times=operation.kind == "fork")
     records = decode(wanted.records)
     for directory in repositories.followed.keys() - records.keys():
         repositories.forget(directory)
     for directory, record in records.items():
         repositories.resume(directory, record)
+        if record.start and operation.kind == "fork":
+            remove_later_files(repositories.at(directory), staging.ignore_checkers, wanted.rows)
     staging.recorder.touched_git.clear()  # or a repository that was just forgotten is followed
     staging.sync()
     staging.absorbed.resume(wanted.absorbed, wanted.rows)

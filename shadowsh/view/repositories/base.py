@@ -1,6 +1,6 @@
 """A session that starts from a commit, and that the person's later work does not reach."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from shadowsh.gitrepo import index
 from shadowsh.gitrepo.refs import is_head
@@ -63,6 +63,17 @@ def check_out(repository: Repository, checkers: IgnoreCheckers, head: bytes) -> 
     for path, entry in files.checked_out(blobs).items():
         if entry:
             layers.write(path, _with_hosts_time(repository, path, entry))
+
+
+def remove_later_files(
+    repository: Repository, checkers: IgnoreCheckers, kept: Collection[bytes]
+) -> None:
+    """Take out what a new copy of the project has brought in, and the checkout never had."""
+    layers = repository.layers
+    copied = (p for p, row in layers.ledger.rows.items() if not row.changed and p not in kept)
+    for path in sorted(versioned(repository, checkers, copied), key=tree_order, reverse=True):
+        if not layers.backend.view.names(path):
+            layers.write(path, None)
 
 
 def detach(repository: Repository, head: bytes) -> None:
