@@ -11,6 +11,7 @@ Progress = Callable[[str, int, int], None]  # given what is being done, the step
 
 _PROGRESS_SECONDS = 0.1
 _SLICE_SECONDS = 0.0005  # of work between two pauses, so that it ends however many commands come
+_REST_SECONDS = 0.002  # in which a command has the interpreter to itself
 _SWITCH_SECONDS = 0.00005  # Python's 5 ms would be waited after each system call of a command
 _Item = TypeVar("_Item")
 
@@ -84,6 +85,7 @@ class Turn:
             if self._waiting:
                 with self.set_aside():
                     self._taken.wait()
+                    time.sleep(_REST_SECONDS)
 
     def steps(self, items: Iterable[_Item], doing: str, total: int = 0) -> Iterable[_Item]:
         """The items of a long loop, whose progress is told. Give `total` if they have no length."""

@@ -1,18 +1,19 @@
 """Discard: dropping staged changes, while keeping their bytes in the store."""
 
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from shadowsh.errors import ShadowError
 from shadowsh.git.picture import Picture, take_picture
 from shadowsh.gitrepo.parts import Part
 from shadowsh.gitrepo.run import GitFailed
-from shadowsh.linux.tree import is_under, tree_order
+from shadowsh.linux.tree import is_under, split, tree_order
 from shadowsh.operations.base import return_to_base
 from shadowsh.operations.plan import Plan
 from shadowsh.operations.restage import sync_view
 from shadowsh.store.contents import Budget
-from shadowsh.store.entry import Entry
+from shadowsh.store.entry import Entry, is_directory
 from shadowsh.store.history import Details, Discarding, Operation, State, Step
 from shadowsh.store.ledger import Row
 from shadowsh.text.quoting import name_some
@@ -22,6 +23,8 @@ from shadowsh.view.repositories.record import decode, encode
 from shadowsh.view.repositories.repository import Repository
 from shadowsh.view.repositories.workfiles import WorkFiles
 from shadowsh.view.staging import Staging
+
+_LARGE_TREE = 200  # entries
 
 
 def whole_repositories(picture: Picture, plan: Plan, *, is_all: bool) -> list[Repository]:
@@ -75,8 +78,30 @@ def _committed(
     return found
 
 
-def discard(staging: Staging, plan: Plan, *, is_all: bool) -> tuple[Operation, set[bytes]]:
-    """Drop the plan's changes from the view.
+def _drop_new_trees(staging: Staging, steps: list[Step]) -> set[bytes]:
+    """Drop each large directory that goes whole, and that the project lacks. Returns what went."""
+    added = {step.path for step in steps if step.after is None}
+    gone: set[bytes] = set()
+    if len(added) < _LARGE_TREE or staging.recorder.upper_watcher.peek():  # a write is not saved
+        return gone
+    for step in steps:
+        if step.path in added and is_directory(step.before) and split(step.path)[0] not in added:
+            held = set(staging.upper.tree.descendants(step.path))
+            is_whole = len(held) >= _LARGE_TREE and held <= added
+            if (
+                is_whole
+                and not staging.project.entry(step.path)
+                and staging.dropped.drop(step.path)
+            ):
+                gone |= {step.path, *held}
+    staging.recorder.examine(gone)
+    return gone
+
+
+def discard(
+    staging: Staging, plan: Plan, *, is_all: bool, is_idle: bool
+) -> tuple[Operation, set[bytes]]:
+    """Drop the plan's changes from the view. With `is_idle`, nothing runs in the jail.
 
     Returns the log entry that can undo that, and the paths that stay since a job wrote them again.
     """
@@ -89,10 +114,11 @@ def discard(staging: Staging, plan: Plan, *, is_all: bool) -> tuple[Operation, s
     instead = _committed(picture, paths, dropped)
     paths |= _unlisted(staging, picture, dropped, is_all=is_all)
     steps, rows = [], staging.ledger.rows.copy()
-    for path in staging.turn.steps(sorted(paths & rows.keys(), key=tree_order), "saving"):
+    ordered = sorted(paths & rows.keys(), key=tree_order)
+    hosts = dict(zip(ordered, staging.masked_project.entries(ordered), strict=True)) | instead
+    for path in staging.turn.steps(ordered, "saving"):
         with suppress(FileNotFoundError):  # a job has removed it
-            staged = store.capture(staging.upper, path, rows[path].staged)
-            host = instead.get(path) if path in instead else staging.masked_project.entry(path)
+            staged, host = store.capture(staging.upper, path, rows[path].staged), hosts[path]
             store.capture_within(budget, staging.masked_project, path, host)
             steps.append(Step(path, staged, host, path in conflicts and path in picture.rows))
     followed = {
@@ -105,10 +131,11 @@ def discard(staging: Staging, plan: Plan, *, is_all: bool) -> tuple[Operation, s
     )
     with staging.durably() as transaction:
         operation = transaction.add_entry("discard", State.RESTAGING, details, steps)
-    _write_view(staging, operation)
+    _write_view(staging, operation, _drop_new_trees(staging, steps) if is_idle else ())
     rewritten = _keep_rewritten(staging, operation, rows)
     staging.recent_edits.note(conflicts - rewritten)  # only now do the person's edits show
     _conclude(staging, operation)
+    staging.dropped.sweep()
     if stuck := [step.path for step in steps if step.path in staging.unrepaired]:
         raise ShadowError(f"discarded, but the jail still sees {name_some(stuck)}", "shadow stop")
     return operation, rewritten
@@ -120,11 +147,11 @@ def finish_discard(staging: Staging, operation: Operation) -> None:
     _conclude(staging, operation)
 
 
-def _write_view(staging: Staging, operation: Operation) -> None:
+def _write_view(staging: Staging, operation: Operation, gone: Collection[bytes] = ()) -> None:
     wanted = operation.details.discarding or Discarding()
     pinned, repositories = set(wanted.pinned), staging.repositories
     for step in operation.steps:
-        if step.path not in pinned:
+        if step.path not in pinned and step.path not in gone:
             staging.unstage(step.path)
     repositories.layers.check_out((s.path, s.after) for s in operation.steps if s.path in pinned)
     dropped = [repositories.at(directory) for directory in wanted.repositories]

@@ -121,6 +121,7 @@ def collect_garbage(
         forgotten |= trim.finish()
         with staging.turn.set_aside():
             contents.sweep()
+            staging.dropped.wait()
     if forgotten or not only_if_due:
         staging.transaction.commit()  # the entries of commands that ran in the pauses
         staging.store.compact()

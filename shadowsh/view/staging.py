@@ -21,6 +21,7 @@ from shadowsh.view.absorbed import AbsorbedChanges
 from shadowsh.view.backends.base import Backend
 from shadowsh.view.checkignore import IgnoreCheckers
 from shadowsh.view.databases import Databases
+from shadowsh.view.dropping import DroppedTrees
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.masking.masks import MaskRules
 from shadowsh.view.masking.remembered import RememberedSecrets
@@ -90,6 +91,7 @@ class Staging:
         self.repositories = Repositories(self._layers)
         self.repositories.keep_mirrors(each.about.records for each in self.checkpoints.all())
         self.absorbed = AbsorbedChanges(self.repositories)
+        self.dropped = DroppedTrees(self.backend, self.directory)
         self._steady = SteadyStatus(self.backend, self.ledger)
         self.git_picture: tuple[object, Any] = None, None  # see git/picture.py
         self.refreshes = 0  # how often the view has followed the host
@@ -128,6 +130,7 @@ class Staging:
             p for p, row in self.ledger.rows.items() if is_directory(row.staged)
         }
         self.sync()
+        self.dropped.sweep()
 
     def add_root(self, root: Root, hidden: Iterable[str]) -> None:
         """Stage one more directory, whose view is mounted at once."""
@@ -358,3 +361,4 @@ class Staging:
         self.ignore_checkers.close()
         self._add_facts()
         self.store.close()
+        self.dropped.wait()

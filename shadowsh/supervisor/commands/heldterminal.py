@@ -10,7 +10,6 @@ import termios
 import time
 from contextlib import suppress
 
-from shadowsh.display.escapes import EscapeFilter
 from shadowsh.linux import frames
 from shadowsh.linux.terminals import EXTPROC, LOCAL_FLAGS, OUTPUT_FLAGS
 from shadowsh.linux.waiting import wait_readable
@@ -63,6 +62,8 @@ class HeldTerminal:
         if not self._collect():
             self.hand_over()
         elif self._output:
+            from shadowsh.display.escapes import EscapeFilter  # most sessions have no terminal
+
             escapes = EscapeFilter()
             pieces = [each for each in escapes.feed(bytes(self._output)) if isinstance(each, bytes)]
             shown = b"".join([*pieces, escapes.tidy_up()])

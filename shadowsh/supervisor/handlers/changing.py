@@ -47,7 +47,10 @@ def discard(conversation: Conversation, request: verbs.Discard) -> verbs.Discard
     staging.absorbed.forget(conversation.locate(request.paths))
     if planned.changes or (is_all and choice.picture.works):
         conversation.commands.log_progress()
-        operation, rewritten = discarding.discard(staging, planned, is_all=is_all)
+        is_busy = conversation.commands.in_progress() or conversation.services.cells.has_processes()
+        operation, rewritten = discarding.discard(
+            staging, planned, is_all=is_all, is_idle=not is_busy
+        )
         if kept := {staging.roots.spelled(path) for path in rewritten}:
             outcome.held += [each for each in outcome.discarded if each["path"] in kept]
             outcome.discarded = [each for each in outcome.discarded if each["path"] not in kept]
