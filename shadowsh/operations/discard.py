@@ -13,7 +13,7 @@ from shadowsh.operations.base import return_to_base
 from shadowsh.operations.plan import Plan
 from shadowsh.operations.restage import sync_view
 from shadowsh.store.contents import Budget
-from shadowsh.store.entry import Entry, is_directory
+from shadowsh.store.entry import Entry, is_directory, is_untouched
 from shadowsh.store.history import Details, Discarding, Operation, State, Step
 from shadowsh.store.ledger import Row
 from shadowsh.text.quoting import name_some
@@ -80,10 +80,18 @@ def _committed(
 
 def _drop_new_trees(staging: Staging, steps: list[Step]) -> set[bytes]:
     """Drop each large directory that goes whole, and that the project lacks. Returns what went."""
-    added = {step.path for step in steps if step.after is None}
     gone: set[bytes] = set()
-    if len(added) < _LARGE_TREE or staging.recorder.upper_watcher.peek():  # a write is not saved
+    if len(steps) < _LARGE_TREE:
         return gone
+    staging.recorder.record()  # a job may have ended with a write that the steps lack
+    rows = staging.ledger.rows
+    added = {
+        step.path
+        for step in steps
+        if step.after is None
+        and (row := rows.get(step.path))
+        and is_untouched(step.before, row.staged)
+    }
     for step in steps:
         if step.path in added and is_directory(step.before) and split(step.path)[0] not in added:
             held = set(staging.upper.tree.descendants(step.path))
