@@ -13,7 +13,7 @@ NEVER_DELETES = "DroppedTrees._delete = lambda *_: None"
 
 def fill(box, *directories):
     for directory in directories:
-        box.execute("shadowsh", "-c", FILL, directory)
+        box.execute(box.scripts / "shadowsh", "-c", FILL, directory)
 
 
 def dropped(box):
