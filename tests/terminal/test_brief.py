@@ -13,7 +13,10 @@ def warm(request, tmp_path_factory, backend):
     box = Sandbox(tmp_path_factory.mktemp("brief"), backend=backend)
     box.is_holding = bool(request.param)
     box.use_altered_install(
-        {"supervisor/commands/heldterminal.py": f"_BRIEF_SECONDS = {request.param}"}
+        {
+            "supervisor/commands/heldterminal.py": f"_BRIEF_SECONDS = {request.param}",
+            "supervisor/commands/plumbing.py": "_LINGER_SECONDS = 100",
+        }
     )
     box.jail("true")
     yield box
@@ -89,3 +92,8 @@ def test_a_run_ends_with_the_same_summary_by_each_way(warm):
     by_launcher = summary()
     assert by_launcher == summary("--timeout", "100")
     assert by_launcher.startswith("done\r\n  \x1b[32madded") and "n...n" in by_launcher
+
+
+@pytest.mark.parametrize("script", ["exec > >(cat) 2>&1; echo a", "(sleep .01; echo a) &"])
+def test_what_a_command_leaves_running_can_finish_its_output(warm, script):
+    assert shown(warm, "shadowsh", "-c", script) == ("a\r\n", 0, None)

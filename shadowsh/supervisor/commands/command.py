@@ -105,6 +105,7 @@ class Command:
                     started = time.monotonic()
                     self._start(cell, keeper, plumbing)
                     status = self._follow(cell, keeper, plumbing, entry)
+                plumbing.await_last_writers()
                 if self._held:
                     self._held.finish()
                 exit_code = EXIT_TIMED_OUT if self._has_timed_out else exit_code_of(status)

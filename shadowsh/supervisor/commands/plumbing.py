@@ -14,6 +14,7 @@ from typing import Any
 
 from shadowsh.jail.cell import Cell
 from shadowsh.linux.processes import share_open_file
+from shadowsh.linux.waiting import HUNG_UP, wait_for
 from shadowsh.supervisor.commands.relays import (
     InputCopy,
     InputRelay,
@@ -24,6 +25,7 @@ from shadowsh.supervisor.commands.relays import (
 
 LARGEST_COPIED_INPUT = 4 << 20
 
+_LINGER_SECONDS = 0.1
 _DEVICES = {
     os.makedev(1, minor): name
     for minor, name in {3: b"null", 5: b"zero", 7: b"full", 8: b"random", 9: b"urandom"}.items()
@@ -137,6 +139,14 @@ class Plumbing:
         """Let go of the command's ends, now that it has them."""
         while self._made:
             os.close(self._made.pop())
+
+    def await_last_writers(self) -> None:
+        """Give what the command has left running, as with `> >(tee log)`, a moment to finish.
+
+        The keeper holds the terminal until the last of those has ended.
+        """
+        if self.master is not None:
+            wait_for({self.master: HUNG_UP}, _LINGER_SECONDS)
 
     def finish(self) -> OSError | None:
         """Deliver all that the command wrote. Returns why some of it could not be."""
