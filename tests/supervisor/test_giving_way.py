@@ -123,3 +123,11 @@ def test_a_terminal_shows_its_progress_and_then_only_the_result(box, before, ver
     with box.terminal(box.scripts / "shadow", *verb.split(), env={"PAGER": "cat"}) as child:
         child.expect(rf"\r{doing} \[#+\.+\] \d/10")
         assert b"[#" not in child.read().rpartition(b"\r\x1b[K")[2]
+
+
+def test_gc_leaves_a_running_command_one_entry_that_can_be_undone(box):
+    with box.job("echo one > a; echo two > b; echo; read; echo three > a"):
+        box.shadow("gc", "--keep-days", "0")
+    assert [[change["path"] for change in entry["changes"]] for entry in box.log()] == [["a", "b"]]
+    box.shadow("undo")
+    assert box.kinds() == {}

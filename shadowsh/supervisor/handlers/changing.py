@@ -99,7 +99,8 @@ def export(conversation: Conversation, request: verbs.Export) -> verbs.Exported:
 
 @handler
 def collect_garbage(conversation: Conversation, request: verbs.CollectGarbage) -> verbs.Done:
-    conversation.commands.log_progress()
+    conversation.staging.sync()
+    conversation.commands.log_unattributed()
     live = conversation.services.live
     live.try_refresh()
     keep_size = size_of(live.config.keep_size)
