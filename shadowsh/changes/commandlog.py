@@ -16,10 +16,17 @@ from shadowsh.secrets.variables import SecretValues, redact_line
 from shadowsh.store.contents import Budget
 from shadowsh.store.entry import is_file, known_equal
 from shadowsh.store.history import Details, Operation, State, Step
+from shadowsh.store.ledger import Row
 from shadowsh.view.masking.maskreads import MaskReads
 from shadowsh.view.staging import Staging
 
 LONGEST_COMMAND = 8192
+
+
+def _is_output(staging: Staging, rules: IgnoreRules, path: bytes, row: Row) -> bool:
+    """Git ignores a .env too, but no build makes that again."""
+    is_ignored = row.staged and rules.ignores(path, row.staged, is_new=not row.base)
+    return bool(is_ignored) and not staging.masked_project.secrets.kind_by_path(path)
 
 
 def take_steps(staging: Staging) -> list[Step]:
@@ -37,7 +44,7 @@ def take_steps(staging: Staging) -> list[Step]:
     for path in sorted(previous, key=tree_order):
         row = rows.get(path)
         after = row.staged if row else None
-        if row and after and is_file(after) and not rules.ignores(path, after, is_new=not row.base):
+        if row and after and is_file(after) and not _is_output(staging, rules, path, row):
             staging.contents.capture_within(budget, staging.upper, path, after)
             staging.transaction.keep_digests(path)
         if not known_equal(previous[path], after):

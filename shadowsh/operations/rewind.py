@@ -58,7 +58,7 @@ def _go_back(staging: Staging, entry: Operation, now: Rows, earlier: Rows) -> No
 def state_after(staging: Staging, id_: int) -> tuple[StagedState, list[bytes]]:
     """Also returns the build output that is as it is now, since its earlier bytes were not kept."""
     staging.history.refuse_forgotten(id_)
-    if staging.history.get(id_) is None:
+    if (target := staging.history.get(id_)) is None:
         raise ShadowError(f"the log has no entry {id_}", "shadow log")
     staging.history.refuse_gaps_from(id_ + 1)
     now, _ = capture(staging)
@@ -76,7 +76,8 @@ def state_after(staging: Staging, id_: int) -> tuple[StagedState, list[bytes]]:
         if known_equal(row.base, row.staged) and not (has_base and is_kept and row.staged):
             rows.pop(path, None)
         elif is_kept:
-            rows[path] = row
+            clashes = staging.rotations.clashes_since(path, target.details.time, row.staged)
+            rows[path] = replace(row, base_unknown=True) if clashes else row
         elif row.staged and is_file(row.staged):
             (left if rules.ignores(path, row.staged, is_new=False) else lost).append(path)
     if lost:

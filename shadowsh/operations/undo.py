@@ -177,6 +177,7 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
             wanted = merge_entries(staging.contents, step.after, now, wanted)
             trouble = None if wanted else edited
         if trouble is None:
+            is_conflict |= staging.rotations.clashes_since(path, target.details.time, wanted)
             steps[path] = Step(path, staging.contents.capture(view, path, now), wanted, is_conflict)
         else:
             entry = step.after or step.before

@@ -121,3 +121,41 @@ def test_neither_a_key_nor_a_plain_digest_of_it_is_stored(box):
     assert b"hidden_lines" in stored and OLD.encode() not in stored
     for text in (OLD, f"API_KEY={OLD}", DOTENV):
         assert hashlib.sha256(text.encode()).digest()[:16] not in stored
+
+
+@pytest.mark.parametrize("line", ["rm .env", "sed -i /API_KEY/d .env"])
+@pytest.mark.parametrize("is_rotated", [True, False], ids=["rotated", "saved"])
+@pytest.mark.parametrize(
+    ("away", "back"),
+    [
+        ("discard", "undo"),
+        ("discard", "restore 1"),
+        ("discard", "fork --at 1 other"),
+        ("undo", "undo 2"),
+        ("restore clean", "undo"),
+    ],
+)
+def test_it_is_one_when_the_change_comes_back_from_the_log(box, line, away, back, is_rotated):
+    box.write({".env": DOTENV})
+    box.jail(line)
+    if "clean" in away:
+        box.shadow("undo")
+        box.shadow("checkpoint", "clean")
+        box.shadow("undo", "2")
+    box.shadow(*away.split())
+    box.host(ROTATE if is_rotated else "sed -i s/nothing// .env")
+    box.shadow(*back.split())
+    session = "other" if "fork" in back else "default"
+    box.apply(*APPROVED, "--session", session, code=3 if is_rotated else 0)
+    assert (NEW in str(snapshot(box.project))) == is_rotated and OLD not in str(
+        snapshot(box.project)
+    )
+
+
+def test_an_edit_of_an_ignored_secret_can_be_undone(box):
+    box.write({".env": DOTENV, ".gitignore": ".env\n"})
+    box.jail("echo E=5 >> .env")
+    box.jail("rm .env")
+    box.shadow("undo")
+    box.apply(*APPROVED)
+    assert box.read(".env") == f"{DOTENV}E=5\n"

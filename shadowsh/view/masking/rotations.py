@@ -14,7 +14,7 @@ import msgspec
 from shadowsh.secrets.filenames import is_reflog
 from shadowsh.secrets.files import LARGEST
 from shadowsh.secrets.redaction import MARK
-from shadowsh.store.entry import Entry, is_file
+from shadowsh.store.entry import CLOCK_TICK_NS, Entry, is_file
 from shadowsh.store.files import Files
 from shadowsh.store.session import SessionStore
 from shadowsh.view.masking.masks import Mask, MaskedFiles
@@ -102,6 +102,16 @@ class Rotations:
         )
         is_another_secret = any(mask.redacted.text == text for mask in others)
         return [] if is_another_secret else _lines(text or b"")
+
+    def clashes_since(self, path: bytes, seconds: float, staged: Entry | None) -> bool:
+        """As `clashes`, for a change that comes back from the log entry of that time."""
+        mask = None if is_reflog(path) else self._project.mask_at(path)
+        if mask is None or mask.entry.ctime < seconds * 1e9 - CLOCK_TICK_NS:
+            return False
+        earlier = [each for each in self._stored.bases.get(path, ()) if each.key[1] < seconds * 1e9]
+        then = earlier[-1].digests if earlier else set()
+        renewed = {each[0] for each in _hidden(mask) if self._digest(*each) not in then}
+        return bool(renewed.difference(self._kept_lines(path, mask.entry, staged)))
 
     def clashes(self, path: bytes, base: Entry | None, staged: Entry | None) -> bool:
         """Whether the change drops a redacted line whose real value is no longer that of `base`.
