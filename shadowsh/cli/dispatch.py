@@ -63,9 +63,10 @@ def dispatch(arguments: list[str]) -> int:
         return _call(arguments)
     except ShadowError as error:
         failure = error
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         from shadowsh.terminal.interrupts import die_of_interrupt
 
+        sys.stderr.writelines(f"shadow: {note}\n" for note in getattr(interrupt, "__notes__", ()))
         if verb in _RUNS_A_COMMAND:  # as when Ctrl-C comes while the session starts
             die_of_interrupt()
         return 128 + signal.SIGINT

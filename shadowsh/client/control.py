@@ -15,6 +15,10 @@ from shadowsh.protocol.verbs import Reply, Request
 from shadowsh.protocol.wire import Kind, decode_error
 from shadowsh.store.location import Location
 
+_GOES_ON = (
+    "that was not cancelled, and the session finishes it\nhint: to see how it ends: shadow log"
+)
+
 
 class ProgressBar(Protocol):
     def draw(self, doing: str, done: int, total: int) -> None: ...
@@ -51,7 +55,12 @@ class Control:
         """Send a request and wait for its reply. A failure is raised as a ShadowError."""
         with suppress(ConnectionError):  # the supervisor may have said why it closed
             frames.send_long(self._connection, Kind.CALL, verbs.encode_request(request))
-        return self._receive(request.reply_type())
+        try:
+            return self._receive(request.reply_type())
+        except KeyboardInterrupt as interrupt:
+            if request.writes:
+                interrupt.add_note(_GOES_ON)
+            raise
 
     def _receive(self, reply_type: type[Reply]) -> Reply:
         """Wait for the next reply or event, and pass on reports of progress meanwhile."""

@@ -1,8 +1,9 @@
-"""Pseudo-terminals, by their master."""
+"""Terminals, and pseudo-terminals by their master."""
 
 import fcntl
 import os
 import struct
+from contextlib import suppress
 
 from shadowsh.linux.tree import closing
 from shadowsh.linux.waiting import wait_readable
@@ -32,3 +33,11 @@ def deliver_input(master: int) -> None:
     """
     with closing(open_peer(master)) as peer:
         wait_readable(peer, seconds=0)
+
+
+def is_in_background(pid: int) -> bool:
+    """Whether a process has a controlling terminal, and another group is in its foreground."""
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:  # it has gone
+        _, _, group, _, _, foreground, *_ = file.read().rpartition(b")")[2].split()
+        return int(foreground) > 0 and foreground != group
+    return False

@@ -50,6 +50,11 @@ class Request(Struct, Generic[Reply]):
     callers: ClassVar[Caller] = Caller.PERSON
     length: ClassVar[Length] = Length.KEEPS_THE_TURN
 
+    @property
+    def writes(self) -> bool:
+        """Whether it changes the project or the view, which goes on if the client leaves."""
+        return False
+
     @classmethod
     def reply_type(cls) -> type[Reply]:
         named: type[Reply] = get_args(vars(cls)["__orig_bases__"][0])[0]
@@ -281,6 +286,10 @@ class Apply(Request[ApplyOutcome]):
     signed: dict[str, str] | None = None  # each commit's signed twin; None if none is wanted
     trial: str = ""  # land nothing yet, and describe it to this throw-away session
 
+    @property
+    def writes(self) -> bool:
+        return not (self.is_preview or self.trial)
+
 
 class MakeBranch(Request[ApplyOutcome]):
     name: str
@@ -292,6 +301,10 @@ class MakeBranch(Request[ApplyOutcome]):
     signed: dict[str, str] | None = None
     trial: str = ""
 
+    @property
+    def writes(self) -> bool:
+        return not (self.is_preview or self.trial)
+
 
 class SetUpTrial(Request[PathList]):
     """Make a throw-away session show its trial. The reply has the checkouts with new indexes."""
@@ -301,6 +314,10 @@ class LandChecked(Request[ApplyOutcome]):
     """Land this connection's last trial, unless the project has changed since."""
 
     signed: dict[str, str] | None = None
+
+    @property
+    def writes(self) -> bool:
+        return True
 
 
 class StartFrom(Request[Done]):
@@ -336,7 +353,9 @@ class Restaged(Struct):
 
 
 class RollBack(Request[Restaged]):
-    pass
+    @property
+    def writes(self) -> bool:
+        return True
 
 
 class DiscardOutcome(Struct):
@@ -353,6 +372,10 @@ class Discard(Request[DiscardOutcome]):
     is_preview: bool = False
     snapshot: int = 0
 
+    @property
+    def writes(self) -> bool:
+        return not self.is_preview
+
 
 class UndoOutcome(Struct):
     undone: LogEntry | None = None
@@ -364,6 +387,10 @@ class UndoOutcome(Struct):
 
 class Undo(Request[UndoOutcome]):
     id: int | None = None
+
+    @property
+    def writes(self) -> bool:
+        return True
 
 
 class CheckpointMade(Struct):
@@ -403,6 +430,10 @@ class Restored(Struct):
 class Restore(Request[Restored]):
     callers = Caller.ANYONE
     target: str  # a checkpoint's name, or a log entry's id
+
+    @property
+    def writes(self) -> bool:
+        return True
 
 
 class Forked(Struct):

@@ -296,9 +296,11 @@ def test_its_own_sandbox_runs_under_nested(box, start, name, second_ring):
     box.configure(f"second_ring = {second_ring}")
     sandbox = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
     agent.write(".claude/settings.json", {"sandbox": sandbox})
-    agent.script("rm old.txt", "touch ~/beside || echo home-is-$((1 + 1))-read-only", probe(agent))
+    beside = "touch /var/tmp/beside"  # not home, which Codex may write if that lies in /tmp
+    box.jail(beside)
+    agent.script("rm old.txt", f"{beside} || echo it-is-$((1 + 1))-read-only", probe(agent))
     result = agent.run("run", "--nested")
-    assert "home-is-2-read-only" in agent.seen(result), result
+    assert "it-is-2-read-only" in agent.seen(result), result
     assert {"new.txt": "added", "old.txt": "deleted"}.items() <= box.kinds().items()
     assert ".mcp.json" not in box.kinds()  # Claude Code's mount point, which it removes
     if second_ring == "true":

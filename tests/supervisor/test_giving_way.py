@@ -1,5 +1,6 @@
 """Long work that only reads lets commands run meanwhile, and all long work shows its progress."""
 
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,3 +132,14 @@ def test_gc_leaves_a_running_command_one_entry_that_can_be_undone(box):
     assert [[change["path"] for change in entry["changes"]] for entry in box.log()] == [["a", "b"]]
     box.shadow("undo")
     assert box.kinds() == {}
+
+
+def test_ctrl_c_in_an_apply_says_that_it_goes_on(box):
+    slow_down(box, "writing")
+    box.jail("touch {1..3000}")
+    with box.started("shadow", "apply", "--all", "--yes") as apply:
+        wait_until((box.root / "begun").exists)
+        apply.send_signal(signal.SIGINT)
+        assert "not cancelled" in apply.communicate(timeout=PATIENCE)[1]
+    (box.root / "slow-writing").unlink()
+    assert (apply.returncode, box.log()[-1]["kind"], box.kinds()) == (130, "apply", {})

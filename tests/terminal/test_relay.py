@@ -81,6 +81,35 @@ def test_a_password_is_not_echoed_in_a_pipeline(outer):
     assert outer.before.strip() == b"6"
 
 
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_pager_in_the_pipeline_keeps_its_keys_and_its_modes(outer, shared_box, wrapper):
+    shared_box.write(
+        {
+            "pager": """usual=$(stty -g <&2); stty -icanon -echo <&2; echo > ../ready; read line
+            echo $line; echo keys=$(head -c 20 <&2); stty $usual <&2; echo > left"""
+        }
+    )
+    shared_box.host("rm -f ../ready left; mkfifo ../ready")
+    script = "echo $((6*7)); until test -e left; do sleep .05; done"
+    outer.sendline(f"a=$(stty -g); {{ read < ../ready; {wrapper} -c '{script}'; }} | sh pager")
+    outer.expect_exact("42\r\n")
+    for _ in range(20):
+        outer.send("j")
+    outer.expect_exact(f"keys={'j' * 20}\r\n")
+    outer.expect_exact("outer> ")
+    outer.sendline('test "$a" = "$(stty -g)"; echo same=$?')
+    outer.expect("same=0")
+
+
+def test_a_job_that_began_in_the_background_reads_lines_after_fg(outer):
+    outer.sendline("(sleep .2; exec shadowsh -c 'echo $((6*7)); read x; echo got $x') &")
+    outer.expect("42")
+    outer.sendline("fg")
+    outer.expect_exact("got $x")
+    outer.send("typed\r")
+    outer.expect("got typed")
+
+
 def test_a_resize_reaches_the_command(shared_box):
     script = "trap 'stty size; exit' WINCH; echo ready; while :; do sleep 0.05; done"
     with shared_box.terminal("shadowsh", "-c", script) as child:

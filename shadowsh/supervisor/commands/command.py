@@ -239,18 +239,22 @@ class Command:
             )
             request.cwd = request.project
         request.numbers, request.terminal = list(plumbing.inner), plumbing.terminal
-        if plumbing.master is not None and request.flags & requests.DEFERS_TERMINAL:
-            is_exclusive = plumbing.has_terminal_at(0) and plumbing.has_terminal_at(1)
-            self._held = HeldTerminal(plumbing.master, self._client, is_exclusive=is_exclusive)
-        elif plumbing.master is not None:
-            frames.send(self._client, Kind.HANDLES, descriptors=[plumbing.master])
-            if answer := frames.receive(self._client, _LARGEST_FROM_CELL):  # it is set up
-                answer.close_descriptors()
+        if plumbing.master is not None:
+            plumbing.leave_out_others_modes(frames.peer_of(self._client)[0])
+            self._serve_terminal(plumbing.master, is_exclusive=plumbing.is_terminal_exclusive)
         request.settings = b""
         with suppress(ConnectionError):  # there is no keeper, as `_follow` will find
             frames.send(keeper, Kind.RUN, request.encode(), list(plumbing.inner.values()))
         plumbing.release()
         frame.close_descriptors()
+
+    def _serve_terminal(self, master: int, *, is_exclusive: bool) -> None:
+        if self._request.flags & requests.DEFERS_TERMINAL:
+            self._held = HeldTerminal(master, self._client, is_exclusive=is_exclusive)
+            return
+        frames.send(self._client, Kind.HANDLES, descriptors=[master])
+        if answer := frames.receive(self._client, _LARGEST_FROM_CELL):  # its relay is set up
+            answer.close_descriptors()
 
     def _seconds_allowed(self) -> float | None:
         """The configured limit is for commands, and not for an agent or a person's shell."""

@@ -14,6 +14,7 @@ from typing import Any
 
 from shadowsh.jail.cell import Cell
 from shadowsh.linux.processes import share_open_file
+from shadowsh.linux.terminals import INPUT_FLAGS, LOCAL_FLAGS, is_in_background
 from shadowsh.linux.waiting import HUNG_UP, wait_for
 from shadowsh.supervisor.commands.relays import (
     InputCopy,
@@ -131,9 +132,23 @@ class Plumbing:
             )
         return inner
 
-    def has_terminal_at(self, number: int) -> bool:
-        """Whether the command gets the terminal as this descriptor. Ask before `release`."""
-        return number in self.inner and os.isatty(self.inner[number])
+    @property
+    def is_terminal_exclusive(self) -> bool:
+        """Whether it is both stdin and stdout, and so no pager's too. Ask before `release`."""
+        return all(each in self.inner and os.isatty(self.inner[each]) for each in (0, 1))
+
+    def leave_out_others_modes(self, caller: int) -> None:
+        """Give the command's terminal whole lines, if the caller's is some other program's for now.
+
+        A pager in the same pipeline, or the shell of a background job, takes single keys.
+        """
+        modes = termios.tcgetattr(inner := self.inner[self.terminal])
+        if not modes[LOCAL_FLAGS] & termios.ICANON and (
+            not self.is_terminal_exclusive or is_in_background(caller)
+        ):
+            modes[INPUT_FLAGS] |= termios.ICRNL
+            modes[LOCAL_FLAGS] |= termios.ICANON | termios.ECHO
+            termios.tcsetattr(inner, termios.TCSANOW, modes)
 
     def release(self) -> None:
         """Let go of the command's ends, now that it has them."""
