@@ -102,8 +102,9 @@ def test_a_pager_in_the_pipeline_keeps_its_keys_and_its_modes(outer, shared_box,
 
 
 def test_a_job_that_began_in_the_background_reads_lines_after_fg(outer):
-    outer.sendline("(sleep .2; exec shadowsh -c 'echo $((6*7)); read x; echo got $x') &")
-    outer.expect("42")
+    at_prompt = "until stty -a | grep -q -- -icanon; do sleep .01; done"
+    outer.sendline(f"({at_prompt}; exec shadowsh -c 'stty -a; read x; echo got $x') &")
+    outer.expect(r" icrnl .* icanon .* echo ")
     outer.sendline("fg")
     outer.expect_exact("got $x")
     outer.send("typed\r")
