@@ -91,7 +91,7 @@ def test_it_says_what_was_not_kept_or_is_forgotten(box):
     box.jail("true")
     assert box.shadow("show", "3").stdout.endswith("$ true  (exit 0)\n# it changed nothing\n")
     assert_cause_and_hint(box.shadow("show", "9" * 30, code=None), "shadow ")
-    assert_cause_and_hint(box.shadow("show", "1", "--session", "none", code=1), "no entry 1")
+    assert_cause_and_hint(box.shadow("show", "1", "--session", "none", code=1), "no session")
     with pytest.raises(ShadowError, match="no entry"):
         show(box, -(10**30))
     box.shadow("gc", "--keep-days", "0")

@@ -154,9 +154,10 @@ def test_another_version_replaces_an_idle_supervisor_and_refuses_a_busy_one(box)
     box.jail("touch file; sleep 100 > /dev/null 2>&1 &")
     first, current = supervisors(box), box.scripts
     box.use_altered_install({"__init__.py": "__version__ = '99'"})
-    assert_cause_and_hint(box.shadow("run", "--", "true", code=125), "99", "shadow stop")
+    run = ("run", "--timeout=100", "--")  # not through the launcher, whose version is built in
+    assert_cause_and_hint(box.shadow(*run, "true", code=125), "99", "shadow stop")
     box.execute(current / "shadowsh", "-c", "while pkill -x sleep; do :; done")
-    assert box.shadow("run", "--", "ls").stdout == "file\n"
+    assert box.shadow(*run, "ls").stdout == "file\n"
     assert supervisors(box) != first
 
 
