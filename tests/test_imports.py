@@ -79,6 +79,14 @@ def test_no_module_has_a_hook_for_a_higher_layer_to_set():
     assert hooks == []
 
 
+def test_no_module_uses_what_a_python_built_for_an_old_libc_lacks():
+    """As conda's does. linux/handles.py makes these calls itself."""
+    lacking = {"memfd_create", "pidfd_open", "pidfd_send_signal"}
+    for name, tree in MODULES.items():
+        used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        assert not used & lacking, name
+
+
 def test_only_the_store_speaks_sql():
     def speaks_sql(tree):
         names = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}

@@ -9,6 +9,7 @@ from typing import Protocol, Self
 from shadowsh.client.connection import SessionEndedError, open_connection
 from shadowsh.errors import EXIT_FAILED, EXIT_HELD
 from shadowsh.linux import frames
+from shadowsh.linux.handles import memory_file
 from shadowsh.protocol import verbs
 from shadowsh.protocol.request import versioned
 from shadowsh.protocol.verbs import Reply, Request
@@ -83,7 +84,7 @@ class Control:
 
     def _receive_file(self) -> int:
         """The jail is sent a file's bytes, and then an empty frame, instead of a descriptor."""
-        with open(os.memfd_create("reply"), "w+b") as file:
+        with open(memory_file(b"reply"), "w+b") as file:
             while (frame := frames.receive(self._connection)) and frame.payload:
                 file.write(frame.payload)
             if frame is None:

@@ -5,7 +5,6 @@ Each host has its own, so one can be added without disturbing the clients that a
 
 import datetime
 import ipaddress
-import os
 import secrets
 import ssl
 import threading
@@ -17,6 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from shadowsh.linux.handles import memory_file
 from shadowsh.proxy.messages import is_loopback
 
 _PEM = serialization.Encoding.PEM
@@ -105,7 +105,7 @@ def _make_context(host: str, authority: _Authority) -> ssl.SSLContext:
     context.options |= ssl.OP_NO_RENEGOTIATION
     context.set_alpn_protocols(["http/1.1"])
     plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    with open(os.memfd_create("certificate"), "wb", buffering=0) as file:  # ssl takes only a path
+    with open(memory_file(b"certificate"), "wb", buffering=0) as file:  # ssl takes only a path
         file.write(key.private_bytes(_PEM, *plain) + certificate.public_bytes(_PEM))
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     return context

@@ -10,6 +10,7 @@ from contextlib import suppress
 from msgspec import msgpack
 
 from shadowsh.linux import frames
+from shadowsh.linux.handles import open_process
 from shadowsh.linux.waiting import wait_readable
 from shadowsh.proxy import confinement
 from shadowsh.proxy.authorities import Authorities
@@ -49,7 +50,7 @@ def main() -> None:
     confinement.hide_memory()
     control = socket.socket(fileno=0)
     try:
-        supervisor = os.pidfd_open(os.getppid())
+        supervisor = open_process(os.getppid())
         shared = Shared()
         Authorities().context_for("localhost")  # which loads what the libraries load late
         "localhost".encode("idna")

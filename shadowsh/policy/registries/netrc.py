@@ -1,10 +1,10 @@
 """The lines of ~/.netrc for the hosts of Python's package indexes."""
 
-import os
 import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+from shadowsh.linux.handles import memory_file
 from shadowsh.policy.registries.logins import Logins
 from shadowsh.policy.registries.use import is_public
 
@@ -12,9 +12,7 @@ from shadowsh.policy.registries.use import is_public
 def _machines(text: str) -> dict[str, tuple[str, str, str]]:
     import netrc  # most sessions start without it
 
-    with open(
-        os.memfd_create("netrc"), "w", errors="replace"
-    ) as file:  # the module reads only from a path
+    with open(memory_file(b"netrc"), "w", errors="replace") as file:  # the module wants a path
         file.write(text)
         file.flush()
         try:
