@@ -109,7 +109,9 @@ class Rotations:
         if mask is None or mask.entry.ctime < seconds * 1e9 - CLOCK_TICK_NS:
             return False
         earlier = [each for each in self._stored.bases.get(path, ()) if each.key[1] < seconds * 1e9]
-        then = earlier[-1].digests if earlier else set()
+        if not earlier:  # it was no secret then, as when an apply has since moved one there
+            return False
+        then = earlier[-1].digests
         renewed = {each[0] for each in _hidden(mask) if self._digest(*each) not in then}
         return bool(renewed.difference(self._kept_lines(path, mask.entry, staged)))
 
