@@ -232,7 +232,8 @@ def test_a_bad_directory_is_refused(box, lib, named, why):
 
 def test_a_root_with_another_groups_files_can_be_written(box, lib):
     if not (others := set(os.getgroups()) - {os.getgid()}):
-        pytest.skip("the account has only one group; tests/run adds another when root starts it")
+        assert not os.environ.get("CI"), "the tester needs a second group"
+        pytest.skip("the tester has no second group")
     os.chown(lib / "old", -1, others.pop())
     also(box, lib, "echo jail >> ../lib/old")
     assert box.kinds() == {"../lib/old": "modified"}
