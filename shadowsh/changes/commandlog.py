@@ -195,8 +195,11 @@ class CommandLog:
                 self._running.remove(entry)
             self._staging.recent_edits.shell_lines.discard(entry)
             self._staging.sync()
-            entry.steps = take_steps(self._staging)
-            entry.details.home = self.home.take()
+            # An agent runs its housekeeping beside its model's commands, which make the changes.
+            suspects = (each for each in self._running if not each.details.is_housekeeping)
+            if not (entry.details.is_housekeeping and any(suspects)):
+                entry.steps = take_steps(self._staging)
+                entry.details.home = self.home.take()
             if (id_ := self._add(entry)) and (entry.keeper or is_agent):
                 self._connections.note_ended(id_, entry.cell, entry.keeper)
 

@@ -290,6 +290,38 @@ def test_the_log_tells_its_edits_from_its_commands(box, agent):
     assert result.stderr.splitlines()[-3:-1] == ["  added     a", "  added     b"]
 
 
+@pytest.mark.parametrize("first", ["routine", "command"])
+def test_housekeeping_that_ends_during_a_command_takes_none_of_its_changes(box, agent, first):
+    lines = {
+        "routine": "{ 'eval' 'case x in esac'; echo up; read a; } && env",
+        "command": "echo up; read a; touch made ~/noted; echo done; read a",
+    }
+    agent(f"""
+        started = {{}}
+        for name in sorted({lines!r}, key={first!r}.__ne__):
+            started[name] = subprocess.Popen(["sh", "-c", {lines!r}[name]], stdin=-1, stdout=-1)
+            started[name].stdout.readline()
+        os.write(started["command"].stdin.fileno(), b"\\n")
+        started["command"].stdout.readline()
+        started["routine"].communicate(b"\\n")
+        subprocess.run(["sh", "-c", {lines["routine"]!r}], input=b"\\n")  # once that is logged
+        started["command"].communicate(b"\\n")
+    """)
+    traces = {
+        entry["command"]: ([each["path"] for each in entry["changes"]], entry["home"])
+        for entry in box.log()
+    }
+    assert traces[lines["command"]] == (["made"], ["noted"])
+    assert traces[lines["routine"]] == ([], [])
+
+
+def test_housekeeping_that_runs_alone_is_shown_with_what_it_changed(box, agent):
+    routine = "{ 'eval' 'case x in esac'; touch made; } && env"
+    agent(f"sh({routine!r})")
+    assert [entry["command"] for entry in box.log() if entry["changes"]] == [routine]
+    assert "touch made" in box.shadow("log").stdout
+
+
 def test_its_socket_does_nothing_but_start_commands(box, agent):
     program = """
         import random, struct
