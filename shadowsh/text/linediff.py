@@ -7,7 +7,10 @@ from typing import NamedTuple
 CONTEXT = 3
 # The exact search keeps one bit for each pair of lines. Above this it is cut into parts.
 _MOST_PAIRS = 400_000_000
-_LONG_RUN = 64
+# Its time grows with the pairs too, so parts are cut down to this where that is easy.
+_FEW_PAIRS = 250_000
+_ANCHOR_LENGTHS = (64, 8)
+_ANCHOR_TRIES = 6
 _NEAR = 2000
 
 
@@ -65,13 +68,22 @@ def _exact_matches(old: Lines, new: Lines, span: Edit) -> Iterator[Run]:
         yield span.old_start + block.a, span.new_start + block.b, block.size
 
 
+def _places_near_middle(run: Lines, lines: Lines, start: int, end: int) -> list[int]:
+    middle, reach = (start + end) // 2, min(_NEAR, (end - start) // 8)
+    near, first = range(middle - reach, min(end - len(run), middle + reach)), run[0]
+    return [i for i in near if lines[i] == first and lines[i : i + len(run)] == run]
+
+
 def _quick_anchor(old: Lines, new: Lines, span: Edit) -> tuple[int, int] | None:
-    """The middle line, if it starts a long run that has hardly moved."""
-    at = (span.old_start + span.old_end) // 2
-    run, middle = old[at : min(at + _LONG_RUN, span.old_end)], (span.new_start + span.new_end) // 2
-    near = range(max(span.new_start, middle - _NEAR), min(span.new_end - len(run), middle + _NEAR))
-    found = [i for i in near if new[i] == run[0] and new[i : i + len(run)] == run]
-    return (at, found[0]) if len(found) == 1 and len(run) == _LONG_RUN else None
+    """The start of a run of lines near the middle, which has hardly moved and has no twin."""
+    middle = (span.old_start + span.old_end) // 2
+    for length in _ANCHOR_LENGTHS:
+        for at in range(middle, span.old_end - length, length // 2)[:_ANCHOR_TRIES]:
+            run = old[at : at + length]
+            found = _places_near_middle(run, new, span.new_start, span.new_end)
+            if len(found) == 1 and _places_near_middle(run, old, *span[:2]) == [at]:
+                return at, found[0]
+    return None
 
 
 def _anchor(old: Lines, new: Lines, span: Edit) -> tuple[int, int] | None:
@@ -98,11 +110,16 @@ def _matches(old: Lines, new: Lines) -> list[Run]:
         span = _trimmed(old, new, whole)
         found.append((whole.old_start, whole.new_start, span.old_start - whole.old_start))
         found.append((span.old_end, span.new_end, whole.old_end - span.old_end))
-        if (span.old_end - span.old_start) * (span.new_end - span.new_start) <= _MOST_PAIRS:
-            found += _exact_matches(old, new, span)
-        elif depth < 12 and (anchor := _quick_anchor(old, new, span) or _anchor(old, new, span)):
+        pairs = (span.old_end - span.old_start) * (span.new_end - span.new_start)
+        is_large = pairs > (_FEW_PAIRS if depth else _MOST_PAIRS)
+        anchor = _quick_anchor(old, new, span) if is_large else None
+        if not anchor and pairs > _MOST_PAIRS and depth < 12:
+            anchor = _anchor(old, new, span)
+        if anchor:
             pending.append((span._replace(old_end=anchor[0], new_end=anchor[1]), depth + 1))
             pending.append((span._replace(old_start=anchor[0], new_start=anchor[1]), depth + 1))
+        elif pairs <= _MOST_PAIRS:
+            found += _exact_matches(old, new, span)
     return sorted(run for run in found if run[2])
 
 

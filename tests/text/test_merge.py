@@ -72,6 +72,21 @@ def test_two_encodings_are_merged_only_for_a_person_to_edit(converted):
     assert merge_for_editing(*versions) == b"A\nB\n"
 
 
+@pytest.mark.parametrize("gap", [20, 100, 1000])
+def test_scattered_edits_of_a_long_text_are_searched_for_in_small_parts(gap, monkeypatch):
+    old = [b"%d\n" % number for number in range(100_000)]
+    new = [b"new\n" if number % gap == 7 else line for number, line in enumerate(old)]
+    searched, search = [], linediff._exact_matches
+
+    def counted(old, new, span):
+        searched.append((span.old_end - span.old_start) * (span.new_end - span.new_start))
+        return search(old, new, span)
+
+    monkeypatch.setattr(linediff, "_exact_matches", counted)
+    assert linediff.edits(old, new) == [(at, at + 1) * 2 for at in range(7, len(old), gap)]
+    assert sum(searched) <= 500 * len(old)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_edits_of_a_long_text_are_its_changes_and_no_more(seed):
     chance = random.Random(seed)
