@@ -6,12 +6,22 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 BLOCK = 1 << 16
 
 _CLONE = 0x40049409  # FICLONE
 Block = tuple[int, bytes]  # at an offset
-Data = bytes | int | Callable[[], Iterator[Block]]  # in memory, in an open file, or put together
+
+
+class Derived(NamedTuple):
+    """Bytes that are put together from a base, and a difference."""
+
+    blocks: Callable[[], Iterator[Block]]
+    base: bytes | int
+
+
+Data = bytes | int | Derived  # an int is an open file
 
 
 def has_data(block: bytes) -> bool:
@@ -47,8 +57,8 @@ def blocks_of(data: Data, size: int) -> Iterable[Block]:
     """The blocks of `data` that are not all zero, each with its offset."""
     if isinstance(data, int):
         return _read_blocks(data, size)
-    if callable(data):
-        return data()
+    if isinstance(data, Derived):
+        return data.blocks()
     if len(data) <= BLOCK:
         return [(0, data)] if data and has_data(data) else []
     blocks = ((offset, data[offset : offset + BLOCK]) for offset in range(0, len(data), BLOCK))
@@ -69,7 +79,7 @@ def size_without_holes(descriptor: int) -> int:
         total += end - start
 
 
-def write_at(file: int, offset: int, block: bytes) -> None:
+def _write_at(file: int, offset: int, block: bytes) -> None:
     while block:
         count = os.pwrite(file, block, offset)
         offset, block = offset + count, block[count:]
@@ -84,7 +94,7 @@ def digest_blocks(blocks: Iterable[Block], size: int, copy_to: int | None = None
         state.update(block)
         end = offset + len(block)
         if copy_to is not None:
-            write_at(copy_to, offset, block)
+            _write_at(copy_to, offset, block)
     if copy_to is not None and end != size:
         os.ftruncate(copy_to, size)
     return state.digest()
@@ -93,6 +103,27 @@ def digest_blocks(blocks: Iterable[Block], size: int, copy_to: int | None = None
 def digest(data: Data, size: int) -> bytes:
     """The digest by which the store knows these bytes."""
     return digest_blocks(blocks_of(data, size), size)
+
+
+def overwrite(data: Data, size: int, target: int) -> bytes:
+    """Give an open file these bytes, writing only the blocks that differ. Returns their digest.
+
+    The size is set first.
+    """
+    os.ftruncate(target, size)
+    stale = {offset for offset, _ in _read_blocks(target, size)}
+
+    def written() -> Iterator[Block]:
+        for offset, block in blocks_of(data, size):
+            stale.discard(offset)
+            if os.pread(target, len(block), offset) != block:
+                _write_at(target, offset, block)
+            yield offset, block
+
+    found = digest_blocks(written(), size)
+    for offset in stale:  # the new bytes have a hole here
+        _write_at(target, offset, bytes(min(BLOCK, size - offset)))
+    return found
 
 
 def _clone(source: int, target: int) -> bool:
@@ -110,7 +141,10 @@ def copy(data: Data, size: int, target: int) -> bytes:
 
     `target` must be an empty file, open for reading and writing.
     """
-    if size > BLOCK and isinstance(data, int) and _clone(data, target):
+    source = data.base if isinstance(data, Derived) else data
+    if size > BLOCK and isinstance(source, int) and _clone(source, target):
+        if isinstance(data, Derived):
+            return overwrite(data, size, target)
         os.ftruncate(target, size)
         return digest(target, size)
     return digest_blocks(blocks_of(data, size), size, copy_to=target)

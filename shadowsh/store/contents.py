@@ -391,4 +391,5 @@ class Contents:
             if version is None:
                 yield whole
             else:
-                yield partial(versions.blocks_of, self._database, version, whole, entry.size)
+                blocks = partial(versions.blocks_of, self._database, version, whole, entry.size)
+                yield content.Derived(blocks, whole)

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 import msgspec
@@ -113,18 +113,7 @@ def rewrite(
         size = os.fstat(file).st_size
         if not is_safe() or os.fstat(file).st_size != size:
             return None
-        os.ftruncate(file, entry.size)
-        stale = {offset for offset, _ in content.blocks_of(file, entry.size)}
-
-        def written() -> Iterator[content.Block]:
-            for offset, block in content.blocks_of(data, entry.size):
-                stale.discard(offset)
-                content.write_at(file, offset, block)
-                yield offset, block
-
-        digest = content.digest_blocks(written(), entry.size)
-        for offset in stale:  # the new bytes have a hole here
-            content.write_at(file, offset, bytes(min(content.BLOCK, entry.size - offset)))
+        digest = content.overwrite(data, entry.size, file)
         os.fchmod(file, entry.permissions)
     return digest
 
