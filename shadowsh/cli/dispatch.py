@@ -21,9 +21,8 @@ def _call(arguments: list[str]) -> int:
     if arguments[:1] in (["--launch"], ["--launch-run"]):
         from shadowsh.cli.launch import launch
 
-        os._exit(
-            launch(*map(int, arguments[1:]))
-        )  # nothing is buffered, and tidying up takes 10 ms
+        # Nothing is buffered, and tidying up takes 10 ms.
+        os._exit(launch(*map(int, arguments[1:])))
 
     if arguments[:1] == ["--complete"] and len(arguments) > 1:
         from shadowsh.cli.completions import complete

@@ -62,7 +62,7 @@ def for_cell(
     """
     if not proxies.apply_to(to.host, to.port):
         return direct(to)
-    protocol = _spoken(inner, _FIRST_BYTES_SECONDS) or _WEB_PORTS.get(to.port)
+    protocol = _first_protocol(inner, to.port)
     if protocol in (None, _OTHER) and not proxies.cover_every_protocol:
         if route := _direct_unless_web(to, inner):
             return route
@@ -80,8 +80,13 @@ def for_cell(
 
 
 def is_plain_http(inner: socket.socket, port: int) -> bool:
-    """Whether the cell speaks HTTP without TLS, going by the port if it is slow to begin."""
-    return (_spoken(inner, _FIRST_BYTES_SECONDS) or _WEB_PORTS.get(port)) == _HTTP
+    """Whether the cell speaks HTTP without TLS."""
+    return _first_protocol(inner, port) == _HTTP
+
+
+def _first_protocol(inner: socket.socket, port: int) -> str | None:
+    """What the cell speaks, going by the port if it is slow to begin."""
+    return _spoken(inner, _FIRST_BYTES_SECONDS) or _WEB_PORTS.get(port)
 
 
 def _spoken(inner: socket.socket, seconds: float) -> str | None:
