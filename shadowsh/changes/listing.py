@@ -8,7 +8,7 @@ from shadowsh.changes.renames import find_renames
 from shadowsh.changes.risk import RiskAssessor
 from shadowsh.errors import ShadowError
 from shadowsh.git.picture import Picture, take_picture
-from shadowsh.linux.tree import above_in_root, ancestors, tree_order
+from shadowsh.linux.tree import above_in_root, all_above, tree_order
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.files import equal
 from shadowsh.store.ledger import Row
@@ -148,10 +148,11 @@ def select(changes: list[StagedChange], paths: list[bytes], staging: Staging) ->
     wanted = set(paths)
     chosen = [
         change
-        for change in changes
+        for change in staging.turn.with_pauses(changes, "listing")
         if not wanted.isdisjoint((change.path, *above_in_root(change.path)))
     ]
-    unmatched = wanted.difference(*({c.path, *ancestors(c.path)} for c in chosen))
+    found = {change.path for change in chosen}
+    unmatched = wanted - found - all_above(found)
     if unknown := sorted(path for path in unmatched if staging.view.entry(path) is None):
         raise ShadowError(f"no such path: {name_some(unknown)}", "shadow status")
     return chosen

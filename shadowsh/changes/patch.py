@@ -17,7 +17,6 @@ from shadowsh.view.staging import Staging
 
 _MOST_COMMITS = 200
 _LONG_FILE = 32 << 10
-_IN_THE_TURN = nullcontext()
 _MASKED = "it is masked, so only `shadow apply` can make this change"
 
 
@@ -28,7 +27,7 @@ def object_algorithm(staging: Staging) -> str:
 
 
 def is_in_patch(change: StagedChange) -> bool:
-    is_git = change.repository is not None or split(change.path)[1].lower() == b".git"
+    is_git = change.repository is not None or (b"/" + change.path)[-5:].lower() == b"/.git"
     return not is_git and patchformat.fits_a_patch(change.host, change.staged)
 
 
@@ -131,7 +130,7 @@ def _files(
 
 def _apart_if_long(staging: Staging, file: FileChange) -> AbstractContextManager[None]:
     is_long = len(file.old_data) + len(file.new_data) > _LONG_FILE
-    return staging.turn.set_aside() if is_long else _IN_THE_TURN
+    return staging.turn.set_aside() if is_long else nullcontext()
 
 
 def patch(

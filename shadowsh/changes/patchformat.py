@@ -68,16 +68,11 @@ def kind_of(old: Entry | None, new: Entry | None) -> str:
 
 def inexpressible(old: Entry | None, new: Entry | None, has_changes_below: bool) -> Iterator[str]:
     """What a patch cannot say of one change, in words."""
-    if (
-        new
-        and new.mode == _PLAIN_FILE
-        and (old is None or old.mode == _PLAIN_FILE)
-        and not _is_too_large(old, new)
-    ):
-        return
     if _is_too_large(old, new):
         sizes = " -> ".join(f"{each.size:,}" for each in (old, new) if each)
         yield f"{kind_of(old, new)}, too large to show ({sizes} bytes)"
+    if new and new.mode == _PLAIN_FILE and (old is None or old.mode == _PLAIN_FILE):
+        return
     for entry, other, verb in ((old, new, "deleted"), (new, old, "added")):
         if entry and not (other and other.type == entry.type):
             if entry.type == "special":
@@ -150,12 +145,16 @@ def _marked(mark: bytes, lines: list[bytes]) -> bytes:
     return text if text[-1:] in b"\n" else text + b"\n\\ No newline at end of file\n"
 
 
+def _whole_hunk(mark: bytes, text: bytes) -> bytes:
+    """The hunk that adds a whole text, or removes it. Most files of a large patch have one."""
+    lines = linediff.split_lines(text)
+    side = b"1" if len(lines) == 1 else b"1,%d" % len(lines)
+    heading = b"@@ -0,0 +%b @@\n" if mark == b"+" else b"@@ -%b +0,0 @@\n"
+    return heading % side + _marked(mark, lines)
+
+
 def _hunks(old_text: bytes, new_text: bytes) -> Iterator[bytes]:
     old, new = linediff.split_lines(old_text), linediff.split_lines(new_text)
-    if not (old and new):
-        yield linediff.heading(linediff.Edit(0, len(old), 0, len(new))).encode() + b"\n"
-        yield _marked(b"-", old) + _marked(b"+", new)
-        return
     for hunk in linediff.hunks(linediff.edits(old, new)):
         span = linediff.extent(hunk, len(old))
         yield linediff.heading(span).encode() + b"\n"
@@ -183,7 +182,7 @@ def _file_patch(
     new_data: bytes,
     form: Format,
 ) -> Iterator[bytes]:
-    modes = [_git_mode(entry) if entry else 0 for entry in (old, new)]
+    modes = _git_mode(old) if old else 0, _git_mode(new) if new else 0
     if modes[0] == modes[1] and old_data == new_data:
         return
     name = _name(b"a/", path)
@@ -199,11 +198,12 @@ def _file_patch(
         return
     old_text = _text_of(old, old_data, decodes=form.decodes_text)
     new_text = _text_of(new, new_data, decodes=form.decodes_text)
-    ids = (
-        _blob_id(*side, form.algorithm)[: 7 if old_text and new_text else None]
-        for side in ((old, old_data), (new, new_data))
+    digits = 7 if old_text and new_text else None
+    yield b"index %b..%b%b\n" % (
+        _blob_id(old, old_data, form.algorithm)[:digits],
+        _blob_id(new, new_data, form.algorithm)[:digits],
+        b" %o" % modes[0] if modes[0] == modes[1] else b"",
     )
-    yield b"index %b%b\n" % (b"..".join(ids), b" %o" % modes[0] if modes[0] == modes[1] else b"")
     if not (old_text and new_text):
         yield b"GIT binary patch\n"
         yield from _literal(new_data)
@@ -214,7 +214,10 @@ def _file_patch(
     end = b"\t\n" if b" " in path else b"\n"
     yield b"--- " + (names[0] + end if old else _NO_FILE + b"\n")
     yield b"+++ " + (names[1] + end if new else _NO_FILE + b"\n")
-    yield from _hunks(old_text.data, new_text.data)
+    if old_text.data and new_text.data:
+        yield from _hunks(old_text.data, new_text.data)
+    elif text := old_text.data or new_text.data:  # both are empty if only a BOM came or went
+        yield _whole_hunk(b"-" if old_text.data else b"+", text)
 
 
 def _rename_patch(old: bytes, new: bytes) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 CONTEXT = 3
@@ -69,9 +70,15 @@ def _exact_matches(old: Lines, new: Lines, span: Edit) -> Iterator[Run]:
 
 
 def _places_near_middle(run: Lines, lines: Lines, start: int, end: int) -> list[int]:
+    """The first two places where the run starts, or fewer."""
     middle, reach = (start + end) // 2, min(_NEAR, (end - start) // 8)
-    near, first = range(middle - reach, min(end - len(run), middle + reach)), run[0]
-    return [i for i in near if lines[i] == first and lines[i : i + len(run)] == run]
+    at, stop = middle - reach - 1, min(end - len(run), middle + reach)
+    found: list[int] = []
+    with suppress(ValueError):  # no more lines are like its first
+        while len(found) < 2:
+            at = lines.index(run[0], at + 1, stop)
+            found += [at] * (lines[at : at + len(run)] == run)
+    return found
 
 
 def _quick_anchor(old: Lines, new: Lines, span: Edit) -> tuple[int, int] | None:
