@@ -59,6 +59,22 @@ def many_files(bench):
     shutil.copy(bench.archive(25_000), project / "files.tar")
     # Into a new directory each time, since ext4 is slow to reuse the inodes of deleted files.
     _both(bench, project, "unpacking 25,000 files", "tar xf files.tar -C $(mktemp -dp .)", 7, 1.4)
+    _unpacking_on_a_bare_overlay(bench)
+
+
+def _unpacking_on_a_bare_overlay(bench):
+    """The least that any overlay adds. Mounting is not timed, and unmounting syncs nothing."""
+    unpack = f"time tar xf {bench.archive(25_000)} -C $(mktemp -dp .)"
+    options = "userxattr,volatile,lowerdir=lower,upperdir=upper,workdir=work"
+    mount = f"mkdir lower upper work view; mount -t overlay -o {options} none view; cd view"
+    times = {mount: [], ":": []}
+    for turn in range(7):
+        for number, (start, seconds) in enumerate(times.items()):
+            os.sync()
+            script = f"exec 2>&1; TIMEFORMAT=%R; {start}; {unpack} --no-same-owner"
+            place = bench.project(f"bare-{turn}-{number}")
+            seconds.append(float(bench.run("unshare", "-rm", "bash", "-ec", script, cwd=place)))
+    compare("the same, on a bare overlay mount", times[mount], times[":"], "native")
 
 
 def output(bench):
