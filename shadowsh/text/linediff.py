@@ -109,6 +109,14 @@ def _anchor(old: Lines, new: Lines, span: Edit) -> tuple[int, int] | None:
     )
 
 
+def _unmoved_middle(old: Lines, new: Lines, span: Edit) -> tuple[int, int] | None:
+    """The middle of two sides of one length, if they agree there. It needs no unique line."""
+    half, size = (span.old_end - span.old_start) // 2, _ANCHOR_LENGTHS[0]
+    a, b = span.old_start + half, span.new_start + half
+    is_as_long = span.old_end - a == span.new_end - b
+    return (a, b) if is_as_long and old[a : a + size] == new[b : b + size] else None
+
+
 def _matches(old: Lines, new: Lines) -> list[Run]:
     found: list[Run] = []
     pending = [(Edit(0, len(old), 0, len(new)), 0)]
@@ -121,7 +129,7 @@ def _matches(old: Lines, new: Lines) -> list[Run]:
         is_large = pairs > (_FEW_PAIRS if depth else _MOST_PAIRS)
         anchor = _quick_anchor(old, new, span) if is_large else None
         if not anchor and pairs > _MOST_PAIRS and depth < 12:
-            anchor = _anchor(old, new, span)
+            anchor = _anchor(old, new, span) or _unmoved_middle(old, new, span)
         if anchor:
             pending.append((span._replace(old_end=anchor[0], new_end=anchor[1]), depth + 1))
             pending.append((span._replace(old_start=anchor[0], new_start=anchor[1]), depth + 1))

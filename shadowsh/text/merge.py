@@ -1,5 +1,6 @@
 """The three-way merge of texts, by lines, and byte for byte."""
 
+import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from shadowsh.text.linediff import Edit
 
 LARGEST = 16 << 20
 
+_NO_WORDS = (string.punctuation + string.whitespace).encode()
+
 
 class Merged(NamedTuple):
     """The result of a three-way merge."""
@@ -17,27 +20,41 @@ class Merged(NamedTuple):
     is_clean: bool
 
 
-def _keeps_length(edit: Edit) -> bool:
-    return edit.old_end - edit.old_start == edit.new_end - edit.new_start
+def _rewrites(old: list[bytes], new: list[bytes], edits: list[Edit]) -> set[Edit]:
+    """The edits that only give their own lines another text.
+
+    Moving records that look alike also changes single lines, but the lines around each of those
+    then belong to another record. It shows in a line that one edit removes and another adds.
+    """
+    lines = {e: (old[e.old_start : e.old_end], new[e.new_start : e.new_end]) for e in edits}
+    removed, added = ({line for pair in lines.values() for line in pair[n]} for n in (0, 1))
+    moved = {line for line in removed & added if line.strip(_NO_WORDS)}
+    return {
+        edit
+        for edit, (before, after) in lines.items()
+        if len(before) == len(after) and moved.isdisjoint(before + after)
+    }
 
 
-def _regions(sides: list[list[Edit]]) -> Iterator[list[tuple[Edit, int]]]:
+def _regions(old: list[bytes], sides: list[list[bytes]]) -> Iterator[list[tuple[Edit, int]]]:
     """Group overlapping edits, each with the number of its side.
 
     As in git, edits that only touch are grouped too, unless both just rewrite their own lines.
     """
+    found = [linediff.edits(old, new) for new in sides]
+    rewrites = [_rewrites(old, new, edits) for new, edits in zip(sides, found, strict=True)]
     region: list[tuple[Edit, int]] = []
-    last: Edit | None = None  # of the region's edits, the first that reaches furthest
-    for edit, side in sorted((edit, side) for side, edits in enumerate(sides) for edit in edits):
-        if last and (
-            edit.old_start > last.old_end
-            or (edit.old_start == last.old_end and _keeps_length(edit) and _keeps_length(last))
+    end, ends_in_a_rewrite = 0, False  # by the first of the region's edits that reaches furthest
+    for edit, side in sorted((edit, side) for side, edits in enumerate(found) for edit in edits):
+        is_rewrite = edit in rewrites[side]
+        if region and (
+            edit.old_start > end or (edit.old_start == end and is_rewrite and ends_in_a_rewrite)
         ):
             yield region
-            region, last = [], None
+            region = []
+        if not region or edit.old_end > end:
+            end, ends_in_a_rewrite = edit.old_end, is_rewrite
         region.append((edit, side))
-        if last is None or edit.old_end > last.old_end:
-            last = edit
     if region:
         yield region
 
@@ -50,7 +67,7 @@ def _with_conflict_markers(versions: list[bytes]) -> bytes:
 def _merge_lines(texts: list[Text]) -> Merged:
     old, *sides = (linediff.split_lines(text.data) for text in texts)
     result, at, is_clean = [], 0, True
-    for region in _regions([linediff.edits(old, side) for side in sides]):
+    for region in _regions(old, sides):
         start, end = region[0][0].old_start, max(edit.old_end for edit, _ in region)
         versions = []
         for number, lines in enumerate(sides):

@@ -47,6 +47,36 @@ def test_neighbouring_lines_merge_byte_for_byte(encoding, newline):
     assert merge_texts(base, one, other) == (both, True)
 
 
+def records(order, edited=None):
+    return "".join(
+        f'{{\n "id": {number},\n "ok": {int(number != edited)},\n "n": 0\n}},\n' for number in order
+    ).encode()
+
+
+@pytest.mark.parametrize("edited", range(8))
+@pytest.mark.parametrize(
+    "order",
+    ["01456237", "01345627", "76543210", "01432567", "01634572", "0153467"],
+)
+def test_an_edit_stays_with_its_record_when_the_other_side_reorders_them(order, edited):
+    base, mine = records(range(8)), records(range(8), edited)
+    order = [*map(int, order)]
+    for sides in ((mine, records(order)), (records(order), mine)):
+        merged = merge_texts(base, *sides)
+        assert not merged.is_clean or merged.text == records(order, edited)
+        assert merged.is_clean or order[: edited + 2] != [*range(edited + 2)]
+
+
+@pytest.mark.parametrize("period", [1, 2, 168])
+def test_far_apart_edits_merge_in_a_long_text_with_no_unique_line(period):
+    def text(*edited):
+        lines = (b"new\n" if at in edited else b"%d\n" % (at % period) for at in range(50_000))
+        return b"".join(lines)
+
+    merged = merge_texts(text(), text(100, 49_000), text(5000, 45_000))
+    assert merged == (text(100, 5000, 45_000, 49_000), True)
+
+
 def test_one_line_changed_twice_is_a_conflict_and_binary_is_no_text():
     marked = b"<<<<<<< mine\nb\n=======\nc\n>>>>>>> staged\n"
     assert merge_texts(b"a\n", b"b\n", b"c\n") == (marked, False)
