@@ -10,6 +10,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from shadowsh.display import style
+from shadowsh.errors import ShadowError
+from shadowsh.text.quoting import quote
+
+_CANNOT_RUN = (126, 127)  # as the shell exits
 
 
 def page(lines: Iterable[str]) -> None:
@@ -32,3 +36,5 @@ def page(lines: Iterable[str]) -> None:
         assert pager.stdin
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the pager's
         pager.stdin.writelines(line.encode() for line in itertools.chain(start, rest))
+    if pager.returncode in _CANNOT_RUN:
+        raise ShadowError(f"cannot run the pager, {quote(command)}", "correct PAGER, or unset it")

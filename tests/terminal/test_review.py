@@ -119,6 +119,14 @@ def test_a_long_diff_goes_through_the_pager_and_a_short_one_does_not(box):
             assert (b"paged" in child.read()) == is_paged
 
 
+@pytest.mark.parametrize("pager", ["no-such-pager", "/etc/passwd"])
+def test_a_pager_that_cannot_run_is_a_failure(box, pager):
+    box.jail("seq 100 > file")
+    with box.terminal("shadow", "diff", env={"PAGER": pager}) as child:
+        assert f"cannot run the pager, {pager}".encode() in child.read()
+        assert child.wait() == 1
+
+
 def stage(box, data):
     box.jail("cat > file", input=data, text=False)
 
