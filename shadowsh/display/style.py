@@ -32,7 +32,13 @@ class CallersStyle(Style):
 
     def __init__(self, columns: int, term: str, no_color: str) -> None:
         self._columns = columns
-        self.has_colour = bool(columns) and term not in ("", "dumb") and not no_color
+        self._is_capable = bool(columns) and term not in ("", "dumb")
+        self.has_colour = self._is_capable and not no_color
+
+    @property
+    def fresh_line(self) -> str:
+        """What takes the cursor to an empty line. The spaces wrap only after unfinished text."""
+        return " " * self._columns + "\r\x1b[K" if self._is_capable else ""
 
     @property
     def width(self) -> int | None:

@@ -1,5 +1,6 @@
 """A brief command on a terminal, which the supervisor serves without a relay."""
 
+import re
 import shlex
 
 import pytest
@@ -91,9 +92,22 @@ def test_a_run_ends_with_the_same_summary_by_each_way(warm):
 
     by_launcher = summary()
     assert by_launcher == summary("--timeout", "100")
-    assert by_launcher.startswith("done\r\n  \x1b[32madded") and "n...n" in by_launcher
+    assert re.match("done\r\n +\r\x1b\\[K  \x1b\\[32madded", by_launcher) and "n...n" in by_launcher
 
 
 @pytest.mark.parametrize("script", ["exec > >(cat) 2>&1; echo a", "(sleep .01; echo a) &"])
 def test_what_a_command_leaves_running_can_finish_its_output(warm, script):
     assert shown(warm, "shadowsh", "-c", script) == ("a\r\n", 0, None)
+
+
+@pytest.mark.parametrize("pause", ["", "sleep .2"], ids=["brief", "lasting"])
+@pytest.mark.parametrize(
+    ("output", "left"),
+    [("", ""), ("whole\\n", "whole\n"), ("part", "part\n"), ("a progress line, and more\\r", "")],
+)
+def test_the_summary_has_lines_of_its_own(box, output, left, pause):
+    box.jail("true")
+    script = f"touch made; printf '{output}'; {pause}"
+    with box.screen("shadow", "run", "--", "sh", "-c", script) as screen:
+        screen.wait_for("1 change staged")
+        assert screen.text == f"{left}  added     made\nshadow: 1 change staged"

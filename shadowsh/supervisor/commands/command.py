@@ -177,7 +177,8 @@ class Command:
         from shadowsh.display.summary import after_command
 
         variables = (lookup(self._callers_environment, name) for name in (b"TERM", b"NO_COLOR"))
-        return after_command(report, CallersStyle(columns, *variables))
+        paint = CallersStyle(columns, *variables)
+        return paint.fresh_line + after_command(report, paint)
 
     def _receive_after_exit(self) -> frames.Frame | None:
         """The client stops when the command does, which may then be woken from inside. One
