@@ -27,7 +27,7 @@ def object_algorithm(staging: Staging) -> str:
 
 
 def is_in_patch(change: StagedChange) -> bool:
-    is_git = change.repository is not None or (b"/" + change.path)[-5:].lower() == b"/.git"
+    is_git = change.repository is not None or split(change.path)[1].lower() == b".git"
     return not is_git and patchformat.fits_a_patch(change.host, change.staged)
 
 

@@ -77,7 +77,8 @@ def _places_near_middle(run: Lines, lines: Lines, start: int, end: int) -> list[
     with suppress(ValueError):  # no more lines are like its first
         while len(found) < 2:
             at = lines.index(run[0], at + 1, stop)
-            found += [at] * (lines[at : at + len(run)] == run)
+            if lines[at : at + len(run)] == run:
+                found.append(at)
     return found
 
 
