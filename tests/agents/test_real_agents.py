@@ -55,6 +55,7 @@ setsid {PYTHON} -m http.server --bind 127.0.0.1 8000 > /dev/null 2>&1 < /dev/nul
 until curl -sf localhost:8000/answer; do sleep 0.05; done
 """
 OUTSIDE = ("claude", "gemini", "opencode", "aider", "openhands")
+CURSOR = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"  # on Claude Code's screen
 
 
 @pytest.fixture
@@ -260,32 +261,44 @@ def test_gemini_finds_its_key_in_the_dotenv_of_home(box, start):
     assert any(KEY in headers for headers in agent.model.headers)
 
 
-def test_claude_saves_one_rule_after_another(box, start):
+def claude_past_its_welcome(box, start):
     agent = start("claude")
     known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
     projects = {str(box.project): {"hasTrustDialogAccepted": True}}
     agent.write(".claude.json", known | {"projects": projects})
-    agent.model.calls = [agent.shell(f"{name} --version x") for name in ("make", "perl", "tar")]
+    return agent
+
+
+def allow_from_now_on(screen, then):
+    """Answer Claude Code's question with its second choice, and wait for `then`.
+
+    Claude Code refuses an answer that comes just after a question opens, if another was answered
+    just before. It shows that by moving the cursor to "No".
+    """
+    while screen.press("2", f"(?P<refused>{CURSOR} 4. No)|{then}")["refused"]:
+        screen.press("\x1b[A", f"{CURSOR} 3. ")  # so that a second refusal shows too
+
+
+def test_claude_saves_one_rule_after_another(box, start):
+    agent, names = claude_past_its_welcome(box, start), ("make", "perl", "tar")
+    agent.model.calls = [agent.shell(f"{name} --version x") for name in names]
+    first, *later = (f"2. Yes, and don.t ask again for.*{name}" for name in names)
     argv = ["run", "--", "claude", "go", "--permission-mode", "default"]
     with box.screen(box.scripts / "shadow", *argv, env=agent.env, size=(50, 120)) as screen:
-        for name in ("make", "perl", "tar"):
-            screen.wait_for(f"2. Yes, and don.t ask again for.*{name}")
-            screen.child.send("2")
-        screen.wait_for("all done")
+        screen.wait_for(first)
+        for then in (*later, "all done"):
+            allow_from_now_on(screen, then)
     saved = json.loads(box.jail("cat .claude/settings.local.json").stdout)
     assert len(saved["permissions"]["allow"]) == 3
 
 
 def test_claudes_own_screen_works_on_a_terminal(box, start):
-    agent = start("claude")
-    known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
-    projects = {str(box.project): {"hasTrustDialogAccepted": True}}
-    agent.write(".claude.json", known | {"projects": projects})
+    agent = claude_past_its_welcome(box, start)
     agent.script("rm old.txt")
     argv = ["shadow", "run", "--", "claude", "go", "--allowedTools", "Bash,Write"]
     with box.screen(box.scripts / argv[0], *argv[1:], env=agent.env, size=(50, 120)) as screen:
         screen.wait_for("all done")
-        screen.press("/exit", "❯.*/exit")  # noqa: RUF001
+        screen.press("/exit", f"{CURSOR}.*/exit")
         screen.press("\r", "shadow: 2 changes staged")
 
 
