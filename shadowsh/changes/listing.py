@@ -11,6 +11,7 @@ from shadowsh.git.picture import Picture, take_picture
 from shadowsh.linux.tree import above_in_root, all_above, tree_order
 from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
 from shadowsh.store.files import equal
+from shadowsh.store.history import Operation
 from shadowsh.store.ledger import Row
 from shadowsh.text import gitindex
 from shadowsh.text.quoting import name_some
@@ -88,6 +89,12 @@ def list_changes(staging: Staging, picture: Picture | None = None) -> list[Stage
             by_path[path].needs |= group
             by_path[path].companions = group
     return changes
+
+
+def conflicts_left_by(staging: Staging, operation: Operation) -> list[bytes]:
+    """The paths that an operation wrote to the view, and that are conflicts now."""
+    paths = {step.path for step in operation.steps}
+    return [c.path for c in list_changes(staging) if c.conflict and c.path in paths]
 
 
 def count_staged(staging: Staging) -> int:

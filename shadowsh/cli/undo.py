@@ -60,6 +60,8 @@ def main(options: Namespace) -> int:
         print(f"left as it is what a job is still writing: {name_some(in_use)}")
     if emptied := [*map(os.fsencode, reply.emptied)]:
         print(f"emptied and kept what a job is still writing: {name_some(emptied)}")
+    if conflicts := [*map(os.fsencode, reply.conflicts)]:
+        print(f"these conflict with later changes to the project: {name_some(conflicts)}")
     print(f"`shadow undo {reply.entry['id']}` brings it back")
     if note := _note_on_applied(location, reply.undone, reply.entry):
         print(note)

@@ -89,6 +89,24 @@ def _is_available(staging: Staging, path: bytes, entry: Entry | None) -> bool:
     return staging.contents.has(entry)
 
 
+def _identify_written_files(staging: Staging, target: Operation) -> None:
+    """Give each file that `target` wrote and did not keep the digest that a later entry found.
+
+    A file that was taken away and put back has a new stamp, so only its digest can show that it
+    is still the same.
+    """
+    unread = {
+        step.path: step.after
+        for step in target.steps
+        if step.after and is_file(step.after) and not step.after.content
+    }
+    for later in staging.history.after(target.id) if unread else ():
+        for step in later.steps if later.kind in UNDOABLE else ():
+            written, found = unread.get(step.path), step.before
+            if written and found and found.content and is_untouched(written, found):
+                written.content = found.content
+
+
 def _is_showing(staging: Staging, path: bytes, entry: Entry | None, now: Entry | None) -> bool:
     """Whether the view, which has `now` at the path, shows the same as `entry`."""
     row = staging.ledger.rows.get(path)
@@ -129,6 +147,7 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
     """Work out the steps that revert `target`. Raises a ShadowError if it cannot be undone."""
     check_roots(staging, target.steps, target.details.git)
     refuse_undo_of_lost_secrets(staging, target)
+    _identify_written_files(staging, target)
     view, rules = staging.view, IgnoreRules(staging)
     steps: dict[bytes, Step] = {}
     edited: list[bytes] = []

@@ -383,6 +383,7 @@ class UndoOutcome(Struct):
     left: list[str] = []  # build output that could not be put back
     emptied: list[str] = []  # files that stay, empty, since a job is writing them
     in_use: list[str] = []  # left as they are, for the same reason
+    conflicts: list[str] = []  # the person has changed these too
 
 
 class Undo(Request[UndoOutcome]):

@@ -77,8 +77,18 @@ def test_a_discard_is_undone_with_its_conflicts_and_its_build_output(box, stoppe
     box.shadow("discard")
     if stopped:
         box.shadow("stop")
-    box.shadow("undo")
+    said = box.shadow("undo").stdout
     assert state() == before
+    assert "these conflict with later changes to the project: file\n" in said
+
+
+def test_an_undo_names_no_conflict_that_it_did_not_bring(box):
+    box.write({"file": "base"})
+    box.jail("echo staged > file")
+    box.write({"file": "mine"})
+    box.jail("touch other")
+    assert "conflict" not in box.shadow("undo").stdout
+    assert box.changes()["file"]["flags"] == ["conflict"]
 
 
 def test_a_deletion_over_the_budget_is_undone_from_the_project(box):
@@ -87,6 +97,40 @@ def test_a_deletion_over_the_budget_is_undone_from_the_project(box):
     box.shadow("undo")
     assert box.view() == snapshot(box.project)
     assert box.kinds() == {}
+
+
+OVER_THE_BUDGET = {
+    "many": "mkdir d; for n in {1..2010}; do echo $n > d/$n; done",
+    "large": "truncate -s 65M large",
+    "ignored": "echo 1 > out",
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("command", OVER_THE_BUDGET.values(), ids=OVER_THE_BUDGET)
+@pytest.mark.parametrize(
+    "verbs",
+    [["undo", "undo 2"], ["discard", "stop", "undo"], ["restore empty", "undo"]],
+    ids=" and ".join,
+)
+def test_files_that_were_not_kept_can_be_undone_after_they_were_put_back(box, command, verbs):
+    box.write({".gitignore": "out"})
+    box.shadow("checkpoint", "empty")
+    box.jail(command)
+    for verb in verbs:
+        box.shadow(*verb.split())
+    assert box.kinds()
+    box.shadow("undo", "1")
+    assert box.kinds() == {}
+
+
+def test_a_file_that_was_edited_before_it_was_put_back_is_not_taken_for_the_commands(box):
+    box.jail(OVER_THE_BUDGET["large"])
+    box.jail("echo later | dd of=large conv=notrunc")
+    box.shadow("discard")
+    box.shadow("undo")
+    assert_cause_and_hint(box.shadow("undo", "1", code=3), "large changed again later")
+    assert box.jail("head -c 5 large").stdout == "later"
 
 
 def test_build_output_that_was_not_kept_is_left_and_named(box):

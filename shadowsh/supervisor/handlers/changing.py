@@ -4,6 +4,7 @@ import os
 
 from shadowsh.changes import describe
 from shadowsh.changes.gitdescribe import describe_courses, describe_pushes
+from shadowsh.changes.listing import conflicts_left_by
 from shadowsh.config.checks import size_of
 from shadowsh.operations import discard as discarding
 from shadowsh.operations import export as exporting
@@ -77,6 +78,7 @@ def undo(conversation: Conversation, request: verbs.Undo) -> verbs.UndoOutcome:
         left=[os.fsdecode(path) for path in planned.left],
         emptied=[os.fsdecode(path) for path in planned.emptied],
         in_use=[os.fsdecode(path) for path in planned.in_use],
+        conflicts=[os.fsdecode(path) for path in conflicts_left_by(staging, done)],
     )
 
 

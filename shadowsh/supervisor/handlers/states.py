@@ -1,7 +1,7 @@
 """The verbs that keep the whole staged state, go back to one, or copy one."""
 
 from shadowsh.changes import describe
-from shadowsh.changes.listing import count_staged, list_changes
+from shadowsh.changes.listing import conflicts_left_by, count_staged
 from shadowsh.operations import checkpoint, fork, restore, states
 from shadowsh.operations.keptinuse import with_directories, with_open_files
 from shadowsh.operations.newlymasked import without_secrets
@@ -64,8 +64,7 @@ def restore_the_view(conversation: Conversation, request: verbs.Restore) -> verb
     state = with_directories(staging, state, conversation.working_directories())
     done, in_use = restore.restore(staging, state, request.target)
     conversation.commands.note_operation(done)
-    paths = {step.path for step in done.steps}
-    conflicts = [c.path for c in list_changes(staging) if c.conflict and c.path in paths]
+    conflicts = conflicts_left_by(staging, done)
     return verbs.Restored(
         describe.describe_entry(staging, done, with_changes=True),
         *(_spelled(conversation, each) for each in (conflicts, left, in_use, emptied, masked)),
