@@ -93,8 +93,9 @@ def list_changes(staging: Staging, picture: Picture | None = None) -> list[Stage
 
 def conflicts_left_by(staging: Staging, operation: Operation) -> list[bytes]:
     """The paths that an operation wrote to the view, and that are conflicts now."""
-    paths = {step.path for step in operation.steps}
-    return [c.path for c in list_changes(staging) if c.conflict and c.path in paths]
+    paths = staging.ledger.changed.intersection(step.path for step in operation.steps)
+    changes = list_changes(staging) if paths else []
+    return [change.path for change in changes if change.conflict and change.path in paths]
 
 
 def count_staged(staging: Staging) -> int:
