@@ -4,7 +4,6 @@ The view gets the old rows with their old bases. That is how a session finds thi
 so the next refresh merges the person's later edits and commits in.
 """
 
-import stat
 import time
 from contextlib import suppress
 from functools import partial
@@ -18,7 +17,14 @@ from shadowsh.operations.restage import keep_latest, sync_view
 from shadowsh.operations.states import StagedState, own_rows
 from shadowsh.store.checkpoints import Rows
 from shadowsh.store.contents import Budget
-from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
+from shadowsh.store.entry import (
+    NEW_DIRECTORY,
+    Entry,
+    is_directory,
+    is_file,
+    is_untouched,
+    known_equal,
+)
 from shadowsh.store.files import equal
 from shadowsh.store.history import Details, Operation, Restoring, State, Step
 from shadowsh.store.ledger import Row
@@ -27,8 +33,6 @@ from shadowsh.view.gitplaces import inner_path
 from shadowsh.view.repositories.base import remove_later_files
 from shadowsh.view.repositories.record import decode
 from shadowsh.view.staging import Staging
-
-_DIRECTORY = Entry(stat.S_IFDIR | 0o755, 0, 0, 0, 0)
 
 
 def _ref_files(staging: Staging, state: StagedState | Restoring) -> Rows:
@@ -189,7 +193,7 @@ class _Writer:
         paths = sorted(path for path in above if path != top_of(path))
         hosts = zip(paths, staging.masked_project.entries(paths), strict=True)
         return {
-            path: Row(host, _DIRECTORY, True, host is not None)
+            path: Row(host, NEW_DIRECTORY, True, host is not None)
             for path, host in hosts
             if not is_directory(host)
             and (path in self._steps or path not in staging.ledger.changed)

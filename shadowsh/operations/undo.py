@@ -1,7 +1,7 @@
 """Undo: reverting, in the view, what one command, discard, restore or undo did to it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, filterfalse
@@ -9,23 +9,31 @@ from itertools import chain, filterfalse
 from shadowsh.errors import EXIT_HELD, ShadowError
 from shadowsh.git.ignore import IgnoreRules
 from shadowsh.gitrepo.parts import Part, part_of
-from shadowsh.linux.tree import ROOT, ancestors, join, split, tree_order
+from shadowsh.linux.tree import all_above, ancestors, join, top_of, tree_order
 from shadowsh.operations.inuse import open_databases
 from shadowsh.operations.journal import check_roots
 from shadowsh.operations.lostsecrets import refuse_undo_of_lost_secrets
 from shadowsh.operations.restage import sync_view, write_view
 from shadowsh.operations.revert import is_kept_object
-from shadowsh.store.entry import Entry, is_directory, is_file, is_untouched, known_equal
+from shadowsh.store.entry import (
+    NEW_DIRECTORY,
+    Entry,
+    is_directory,
+    is_file,
+    is_untouched,
+    known_equal,
+)
 from shadowsh.store.files import equal
 from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.text.quoting import name_some
 from shadowsh.view.databases import main_file
-from shadowsh.view.gitplaces import inner_path
+from shadowsh.view.gitplaces import inner_path, may_be_gits
 from shadowsh.view.rebase import merge_entries
 from shadowsh.view.repositories.record import Record, decode, encode
 from shadowsh.view.staging import Staging
 
 UNDOABLE = ("command", "discard", "undo", "restore")
+_PRUNED = (Part.OBJECTS, Part.REFS, Part.LOGS)  # git removes their directories once they are empty
 
 
 @dataclass
@@ -100,11 +108,10 @@ def _identify_written_files(staging: Staging, target: Operation) -> None:
         for step in target.steps
         if step.after and is_file(step.after) and not step.after.content
     }
-    for later in staging.history.after(target.id) if unread else ():
-        for step in later.steps if later.kind in UNDOABLE else ():
-            written, found = unread.get(step.path), step.before
-            if written and found and found.content and is_untouched(written, found):
-                written.content = found.content
+    for step in _later_steps(staging, target) if unread else ():
+        written, found = unread.get(step.path), step.before
+        if written and found and found.content and is_untouched(written, found):
+            written.content = found.content
 
 
 def _is_showing(staging: Staging, path: bytes, entry: Entry | None, now: Entry | None) -> bool:
@@ -209,14 +216,40 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
                 in_use.append(path)
             elif not staging.databases.is_spent_scratch(path):
                 trouble.append(path)
-    for path, step in steps.items():
-        parent = split(path)[0]
-        parent_entry = steps[parent].after if parent in steps else view.entry(parent)
-        if step.after and path != ROOT and not is_directory(parent_entry):
-            edited.append(parent)
-    _refuse(target, sorted(set(edited)), sorted(lost))
+    edited += _add_lost_directories(staging, target, steps)
+    _refuse(staging, target, sorted(set(edited)), sorted(lost))
     emptied = _keep_open_files(staging, steps)
-    return Undo(target, list(reversed(steps.values())), sorted(left), emptied, sorted(in_use))
+    ordered = sorted(steps.values(), key=lambda step: tree_order(step.path))
+    return Undo(target, ordered, sorted(left), emptied, sorted(in_use))
+
+
+def _later_steps(staging: Staging, target: Operation) -> Iterator[Step]:
+    """What later entries did to the view, newest first."""
+    later = (each for each in staging.history.after(target.id) if each.kind in UNDOABLE)
+    return (step for each in later for step in each.steps)
+
+
+def _add_lost_directories(
+    staging: Staging, target: Operation, steps: dict[bytes, Step]
+) -> list[bytes]:
+    """Add a step for each directory that the steps need, and that git or the person has removed.
+
+    Returns the other directories that they need and that the view lacks.
+    """
+    needed = sorted(all_above(path for path, step in steps.items() if step.after))
+    found = zip(needed, staging.view.entries(needed), strict=True)
+    planned = {path: steps[path].after if path in steps else now for path, now in found}
+    lacking = {path for path, entry in planned.items() if not is_directory(entry)}
+    gone = {p for p in lacking if not planned[p] and p not in steps and p != top_of(p)}
+    latest: dict[bytes, Entry | None] = {}
+    for step in _later_steps(staging, target) if gone else ():
+        latest.setdefault(step.path, step.after)
+    # No other directory of git's comes back, or a repository that was removed would, in pieces.
+    lost = {p for p in gone if latest.get(p, NEW_DIRECTORY) and not may_be_gits(p + b"/")}
+    for directory, inside in staging.repositories.holding(gone).items():
+        lost.update(path for path in inside if part_of(inner_path(path, directory)) in _PRUNED)
+    steps.update((path, Step(path, None, NEW_DIRECTORY)) for path in lost)
+    return list(lacking - lost)
 
 
 def _keep_open_files(staging: Staging, steps: dict[bytes, Step]) -> list[bytes]:
@@ -234,10 +267,17 @@ def _keep_open_files(staging: Staging, steps: dict[bytes, Step]) -> list[bytes]:
     return sorted(emptied)
 
 
-def _refuse(target: Operation, edited: list[bytes], lost: list[bytes]) -> None:
+def _refuse(staging: Staging, target: Operation, edited: list[bytes], lost: list[bytes]) -> None:
     """Raise a ShadowError if any path was edited later, or its earlier bytes were not kept."""
     if edited:
         why, hint = f"{name_some(edited)} changed again later", "undo the later entries first"
+        if set(edited).isdisjoint(step.path for step in _later_steps(staging, target)):
+            why += ", in the project"
+            hint = (
+                "revert it by hand, in the jail"
+                if target.kind == "command"
+                else f"`shadow restore {target.id - 1}` goes back to what was staged before that"
+            )
     elif lost:
         why, hint = (
             f"the earlier {name_some(lost)} was too much to keep, or was being written",

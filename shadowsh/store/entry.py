@@ -62,6 +62,8 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         return _TYPES.get(stat.S_IFMT(self.mode), "special")
 
 
+NEW_DIRECTORY = Entry(stat.S_IFDIR | 0o755, 0, 0, 0, 0)
+
 _TYPES: dict[int, FileType] = {
     stat.S_IFREG: "file",
     stat.S_IFLNK: "symlink",
