@@ -119,7 +119,7 @@ def finish_restore(staging: Staging, operation: Operation) -> None:
     for directory in repositories.followed.keys() - records.keys():
         repositories.forget(directory)
     for directory, record in records.items():
-        repositories.resume(directory, record)
+        repositories.resume(directory, record, {p: row.staged for p, row in wanted.rows.items()})
         if record.start and operation.kind == "fork":
             remove_later_files(repositories.at(directory), staging.ignore_checkers, wanted.rows)
     staging.recorder.touched_git.clear()  # or a repository that was just forgotten is followed

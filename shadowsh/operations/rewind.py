@@ -87,6 +87,6 @@ def state_after(staging: Staging, id_: int) -> tuple[StagedState, list[bytes]]:
             "a checkpoint keeps everything: shadow checkpoint NAME",
             EXIT_HELD,
         )
-    git.settle(rows)
+    git.settle(rows, earlier)
     absorbed = {path: changes for path, changes in now.absorbed.items() if path not in earlier}
     return StagedState(rows, encode(git.records), absorbed), sorted(left)

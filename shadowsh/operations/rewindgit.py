@@ -11,6 +11,7 @@ from shadowsh.store.entry import is_directory
 from shadowsh.store.history import Operation
 from shadowsh.store.ledger import Row
 from shadowsh.view.repositories.record import Anchor, decode
+from shadowsh.view.repositories.repository import Repository
 from shadowsh.view.repositories.workfiles import WorkFiles
 from shadowsh.view.staging import Staging
 
@@ -45,8 +46,14 @@ class EarlierRecords:
         record.bases |= step.bases
         self._standings[step.repository] = step.standings
 
-    def settle(self, rows: Rows) -> None:
-        """Give each checkout its earlier anchor, and `rows` the files that go with that."""
+    def settle(self, rows: Rows, earlier: Rows) -> None:
+        """Give each checkout its earlier anchor, and `rows` the files that go with that.
+
+        `earlier` also has the changes that `rows` lack since the project has made them too.
+        """
+        own = {path: row.staged for path, row in earlier.items() if row.changed}
+        for directory, record in self.records.items():
+            Repository(self._repositories.layers, directory, record).take_equal_host_files(own)
         for directory, standings in self._standings.items():
             repository, record = self._repositories.at(directory), self.records[directory]
             for name in standings.keys() & record.anchors.keys():

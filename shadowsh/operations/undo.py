@@ -317,7 +317,8 @@ def finish_undo(staging: Staging, operation: Operation) -> None:
     """Write an undo's steps through the view, and mark it as done. Safe to repeat."""
     target = staging.history.get(operation.details.reverts or 0)
     for directory, record in decode(operation.details.records).items():
-        staging.repositories.resume(directory, record)
+        own = {step.path: step.before for step in target.steps} if target else {}
+        staging.repositories.resume(directory, record, own)
     if target and target.kind == "restore":
         staging.repositories.behind.update(staging.repositories.followed)
     write_view(staging, operation.steps, target.details.time if target else None)

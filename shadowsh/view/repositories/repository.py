@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 
@@ -14,6 +14,7 @@ from shadowsh.gitrepo.refs import Refs
 from shadowsh.gitrepo.run import Git, host_git
 from shadowsh.linux.tree import ROOT, Tree, all_above, ancestors, is_under, join, remove_tree, split
 from shadowsh.store.entry import Entry, is_directory, is_file
+from shadowsh.store.files import equal
 from shadowsh.view.gitplaces import inner_path
 from shadowsh.view.repositories.layers import Layers
 from shadowsh.view.repositories.record import Anchor, Record
@@ -129,6 +130,20 @@ class Repository:
         heads = {name: refs.head_in(host, name) for name in filter(refs.is_head, host)}
         anchors = {name: Anchor(head, head.commit) for name, head in heads.items()}
         return Record(self.record.host_files, dict(host), anchors)
+
+    def take_equal_host_files(self, own: Mapping[bytes, Entry | None]) -> None:
+        """Record the host's present ref files where they equal the jail's `own`, or both have none.
+
+        The view needs no row for such a file, so its older record would pass for the jail's.
+        """
+        host, files = self.layers.host, self.record.host_files
+        for path in (path for path in own if is_under(path, self.directory)):
+            name = inner_path(path, self.directory)
+            if part_of(name) is Part.REFS and equal(
+                path, (host, own[path]), (host, host.entry(path))
+            ):
+                files.pop(name, None)
+                files |= {} if (data := host.read(path, LARGEST_FILE)) is None else {name: data}
 
     def jail_files(self) -> RefFiles:
         """The jail's ref files: what it has written, over what the host had when we last looked.

@@ -1,7 +1,7 @@
 """The repositories that the jail has written to, each followed until nothing of that is left."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from shadowsh.gitrepo.refs import Head, Refs, head_in
 from shadowsh.gitrepo.run import GitFailed, is_installed
 from shadowsh.linux.tree import Tree, is_under, split
 from shadowsh.logs import log
-from shadowsh.store.entry import is_directory
+from shadowsh.store.entry import Entry, is_directory
 from shadowsh.view.gitplaces import GitPlaces, inner_path
 from shadowsh.view.repositories import record as records
 from shadowsh.view.repositories.follow import OFFERED, Following
@@ -121,10 +121,16 @@ class Repositories:
             self._doubt_bases(repository, since)
         return repository
 
-    def resume(self, directory: bytes, record: records.Record) -> None:
-        """Follow a repository again from an earlier record, as after a stop."""
+    def resume(
+        self, directory: bytes, record: records.Record, own: Mapping[bytes, Entry | None]
+    ) -> None:
+        """Follow a repository again from an earlier record, as after a stop.
+
+        `own` is what the jail had written or removed by then.
+        """
         self._let_go(directory)
         self.followed[directory] = Repository(self.layers, directory, record)
+        self.followed[directory].take_equal_host_files(own)
         self.behind.add(directory)
         self._unchecked.add(directory)
 
