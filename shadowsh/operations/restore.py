@@ -10,7 +10,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from shadowsh.gitrepo.parts import Part, part_of
 from shadowsh.linux.tree import ROOT, all_above, split, top_of, tree_order
 from shadowsh.operations.inuse import open_databases
 from shadowsh.operations.restage import keep_latest, sync_view
@@ -29,28 +28,19 @@ from shadowsh.store.files import equal
 from shadowsh.store.history import Details, Operation, Restoring, State, Step
 from shadowsh.store.ledger import Row
 from shadowsh.view import write
-from shadowsh.view.gitplaces import inner_path
 from shadowsh.view.repositories.base import remove_later_files
 from shadowsh.view.repositories.record import decode
+from shadowsh.view.repositories.repository import Repository
 from shadowsh.view.staging import Staging
 
 
 def _ref_files(staging: Staging, state: StagedState | Restoring) -> Rows:
-    """The earlier version of each ref file of which the view now has its own.
-
-    Refs follow the person by value, so all of the files must first be from one moment.
-    """
-    rows, layers, found = staging.ledger.rows, staging.repositories.layers, {}
+    """The earlier version of each ref file of which the view now has its own."""
+    found: dict[bytes, Entry | None] = {}
     for directory, record in decode(state.records).items():
-        for path in set(staging.ledger.below(directory)).difference(state.rows):
-            name = inner_path(path, directory)
-            if part_of(name) is Part.REFS and not is_directory(
-                rows[path].staged or rows[path].base
-            ):
-                data = record.host_files.get(name)
-                entry = None if data is None else layers.entry_for(data)
-                found[path] = Row(entry, entry)
-    return found
+        repository = Repository(staging.repositories.layers, directory, record)
+        found |= repository.recorded_ref_files(state.rows)
+    return {path: Row(entry, entry) for path, entry in found.items()}
 
 
 def _is_as_wanted(row: Row | None, wanted: Row) -> bool:

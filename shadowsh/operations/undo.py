@@ -15,6 +15,7 @@ from shadowsh.operations.journal import check_roots
 from shadowsh.operations.lostsecrets import refuse_undo_of_lost_secrets
 from shadowsh.operations.restage import sync_view, write_view
 from shadowsh.operations.revert import is_kept_object
+from shadowsh.operations.undogit import resumable_records, resume_repository
 from shadowsh.store.entry import (
     NEW_DIRECTORY,
     Entry,
@@ -29,7 +30,7 @@ from shadowsh.text.quoting import name_some
 from shadowsh.view.databases import main_file
 from shadowsh.view.gitplaces import inner_path, may_be_gits
 from shadowsh.view.rebase import merge_entries
-from shadowsh.view.repositories.record import Record, decode, encode
+from shadowsh.view.repositories.record import decode, encode
 from shadowsh.view.staging import Staging
 
 UNDOABLE = ("command", "discard", "undo", "restore")
@@ -135,21 +136,6 @@ def _was_the_projects(staging: Staging, step: Step, now: Entry | None) -> bool:
     return _is_showing(staging, step.path, step.after, now)
 
 
-def _resumable(staging: Staging, target: Operation) -> dict[bytes, Record]:
-    """The records that a discard or a restore dropped, of repositories that have no new work."""
-    if target.kind == "restore":
-        later = (each for each in staging.history.after(target.id) if each.state is State.DONE)
-        moved = {step.repository for each in later for step in each.details.git if step.moves}
-        return {d: record for d, record in decode(target.details.records).items() if d not in moved}
-    records = decode(target.details.records if target.kind == "discard" else None)
-    repositories = (staging.repositories.at(directory) for directory in records)
-    return {
-        each.directory: records[each.directory]
-        for each in repositories
-        if each.is_on_host and not each.record.start and not each.changed_paths(Part.REFS)
-    }
-
-
 def plan_undo(staging: Staging, target: Operation) -> Undo:
     """Work out the steps that revert `target`. Raises a ShadowError if it cannot be undone."""
     check_roots(staging, target.steps, target.details.git)
@@ -162,7 +148,7 @@ def plan_undo(staging: Staging, target: Operation) -> Undo:
     left: list[bytes] = []
     paths = {step.path for step in target.steps}
     databases, in_use = open_databases(staging, paths), []
-    resumable = _resumable(staging, target)
+    resumable = resumable_records(staging, target)
     resumed = staging.repositories.holding(paths).items() if resumable else ()
     # The view only passes these on. Once they are back, they follow the host by value.
     passed = {
@@ -293,7 +279,7 @@ def undo(staging: Staging, planned: Undo) -> Operation:
     history, rows = staging.history, staging.ledger.rows
     conflicts = {s.path for s in planned.steps if s.path in rows and rows[s.path].base_unknown}
     with staging.durably() as transaction:
-        records = _resumable(staging, planned.target)
+        records = resumable_records(staging, planned.target)
         details = Details(time.time(), reverts=planned.target.id)
         details.records = encode(records) if records else b""
         state = State.RESTAGING if planned.steps else State.DONE
@@ -317,8 +303,7 @@ def finish_undo(staging: Staging, operation: Operation) -> None:
     """Write an undo's steps through the view, and mark it as done. Safe to repeat."""
     target = staging.history.get(operation.details.reverts or 0)
     for directory, record in decode(operation.details.records).items():
-        own = {step.path: step.before for step in target.steps} if target else {}
-        staging.repositories.resume(directory, record, own)
+        resume_repository(staging, directory, record, target.steps if target else [])
     if target and target.kind == "restore":
         staging.repositories.behind.update(staging.repositories.followed)
     write_view(staging, operation.steps, target.details.time if target else None)

@@ -93,11 +93,15 @@ class Following:
         """The host's index with what the jail has added. `jail` is given if it had its own line."""
         repository, layers = self._repository, self._repository.layers
         row = layers.ledger.rows.get(path := repository.index_path(name))
-        if not (row and row.changed) or is_untouched(row.base, layers.host.entry(path)):
+        if not (row and row.changed):
+            return
+        start = (jail or anchor.head).commit
+        # Without a base it is a change from its commit, which is about to be the host's.
+        is_from_older_commit = row.base_unknown and start != head_in(self._host, name).commit
+        if is_untouched(row.base, layers.host.entry(path)) and not is_from_older_commit:
             return
         if jail:
             layers.transaction.mark_conflict(path)  # its base is then the jail's commit
-        start = (jail or anchor.head).commit
         base = repository.base_index(name, start)
         file = layers.contents.capture(layers.host, path, layers.host.entry(path))
         host = repository.entries_in(name, layers.contents.read(file) if file else None)

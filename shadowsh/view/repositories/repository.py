@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 
@@ -26,6 +26,7 @@ _LARGEST_POINTER = 1 << 20
 _SHA256 = re.compile(rb"(?im)^\s*objectformat\s*=\s*\"?sha256")
 _WORK_TREE = re.compile(rb"(?im)^\s*worktree\s*=\s*\"?([^\"\r\n]+)")
 _KEPT_ANSWERS = 6
+_TABLE_LIST = b"reftable/tables.list"
 
 
 def algorithm_of(config: bytes | None) -> str:
@@ -137,6 +138,8 @@ class Repository:
         The view needs no row for such a file, so its older record would pass for the jail's.
         """
         host, files = self.layers.host, self.record.host_files
+        if _TABLE_LIST in files:  # it says which tables count, and needs each that it names
+            return
         for path in (path for path in own if is_under(path, self.directory)):
             name = inner_path(path, self.directory)
             if part_of(name) is Part.REFS and equal(
@@ -144,6 +147,20 @@ class Repository:
             ):
                 files.pop(name, None)
                 files |= {} if (data := host.read(path, LARGEST_FILE)) is None else {name: data}
+
+    def recorded_ref_files(self, own: Container[bytes]) -> dict[bytes, Entry | None]:
+        """The record's version of each ref file that has a row, and is not among the jail's `own`.
+
+        Refs follow the person by value, so all of the files must first be from one moment.
+        """
+        layers, found = self.layers, {}
+        for path in layers.ledger.below(self.directory):
+            name, row = inner_path(path, self.directory), layers.ledger.rows[path]
+            is_ref_file = part_of(name) is Part.REFS and not is_directory(row.staged or row.base)
+            if is_ref_file and path not in own:
+                data = self.record.host_files.get(name)
+                found[path] = None if data is None else layers.entry_for(data)
+        return found
 
     def jail_files(self) -> RefFiles:
         """The jail's ref files: what it has written, over what the host had when we last looked.
@@ -160,7 +177,7 @@ class Repository:
         for known, found in self._parsed:
             if known == files:
                 return found
-        if b"reftable/tables.list" in files:
+        if _TABLE_LIST in files:
             self.receive_objects()
             with self.mirror.scratch(files) as git:
                 found = refs.ask_for_refs(git, filter(refs.is_head, files))
