@@ -180,6 +180,7 @@ class Following:
             else:
                 self._set_index_base(name, file)
         before, record.host_files = record.host_files, self._host_files
+        self._repository.rebase_refs_of_both()
         if self._write_refs():
             record.bases = self._bases
             return not locked

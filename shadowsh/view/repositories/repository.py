@@ -162,6 +162,23 @@ class Repository:
                 found[path] = None if data is None else layers.entry_for(data)
         return found
 
+    def rebase_refs_of_both(self) -> None:
+        """Make each ref file that both sides have created a change from the host's.
+
+        Otherwise its removal, as by a `gc`, is no change, and the host's hides the packed value.
+        """
+        for path in self.changed_paths(Part.REFS):
+            name, row = inner_path(path, self.directory), self.layers.ledger.rows[path]
+            if row.base is None and refs.is_name(name) and name in self.record.host_files:
+                self.layers.rebase_row(path, row.staged)
+
+    def has_removed_a_ref_of_both(self, paths: list[bytes]) -> bool:
+        """Whether the jail has, at one of these paths. The view may then take the person's ref."""
+        rows, record = self.layers.ledger.rows, self.record
+        removed = (inner_path(p, self.directory) for p in paths if p in rows and not rows[p].staged)
+        loose = (name for name in removed if refs.is_name(name))
+        return any(name in record.host_files and name not in record.bases for name in loose)
+
     def jail_files(self) -> RefFiles:
         """The jail's ref files: what it has written, over what the host had when we last looked.
 

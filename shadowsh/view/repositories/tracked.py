@@ -102,6 +102,8 @@ class Repositories:
                     )
                 if directory in self.followed and parts & {Part.REFS, Part.PUSHES}:
                     self._keep_host_objects(self.followed[directory])
+                    if self.followed[directory].has_removed_a_ref_of_both(paths):
+                        self.behind.add(directory)
             except GitFailed as error:  # the listing meets it again, and holds the repository back
                 log.warning("cannot read a repository: %s", error.message)
         self._drop_finished(self.holding(touched - changed))
