@@ -3,12 +3,11 @@
 from contextlib import suppress
 from functools import partial
 
-from shadowsh.gitrepo.parts import Part, part_of
+from shadowsh.gitrepo.parts import Part
 from shadowsh.linux.tree import ROOT, split
 from shadowsh.store.entry import is_directory, is_file
 from shadowsh.store.history import Details, Step
 from shadowsh.view import write
-from shadowsh.view.gitplaces import inner_path
 from shadowsh.view.staging import Staging
 
 
@@ -47,18 +46,13 @@ def write_view(staging: Staging, steps: list[Step], since: float | None = None) 
         if staged and after and is_file(after) and staged.size == after.size:
             staging.upper.identify(path, staged)  # by which a later undo finds it in the store
     staging.repositories.notice(None if since is None else int(since * 1e9))
-    conflicts = [step.path for step in steps if step.conflict]
-    indexes = [
-        path
-        for directory, inside in staging.repositories.holding(conflicts).items()
-        for path in inside
-        if part_of(inner_path(path, directory)) is Part.INDEX
-    ]
+    conflicts = {step.path for step in steps if step.conflict}
+    indexes = staging.repositories.in_parts(conflicts, Part.INDEX)
     for path in indexes:  # the sync moves these onto the host's, and must know their base
         staging.transaction.mark_conflict(path)
     staging.sync()
     staging.repositories.take_moves(paths)
-    for path in set(conflicts).difference(indexes):
+    for path in conflicts - indexes:
         staging.transaction.mark_conflict(path)
 
 

@@ -108,8 +108,9 @@ def finish_restore(staging: Staging, operation: Operation) -> None:
     records = decode(wanted.records)
     for directory in repositories.followed.keys() - records.keys():
         repositories.forget(directory)
+    restored = {path: row.staged for path, row in wanted.rows.items()} if records else {}
     for directory, record in records.items():
-        repositories.resume(directory, record, {p: row.staged for p, row in wanted.rows.items()})
+        repositories.resume(directory, record, restored)
         if record.start and operation.kind == "fork":
             remove_later_files(repositories.at(directory), staging.ignore_checkers, wanted.rows)
     staging.recorder.touched_git.clear()  # or a repository that was just forgotten is followed

@@ -232,8 +232,7 @@ def _add_lost_directories(
         latest.setdefault(step.path, step.after)
     # No other directory of git's comes back, or a repository that was removed would, in pieces.
     lost = {p for p in gone if latest.get(p, NEW_DIRECTORY) and not may_be_gits(p + b"/")}
-    for directory, inside in staging.repositories.holding(gone).items():
-        lost.update(path for path in inside if part_of(inner_path(path, directory)) in _PRUNED)
+    lost |= staging.repositories.in_parts(gone, *_PRUNED)
     steps.update((path, Step(path, None, NEW_DIRECTORY)) for path in lost)
     return list(lacking - lost)
 

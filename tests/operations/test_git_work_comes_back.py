@@ -1,23 +1,17 @@
 """Work in git comes back whole, whatever the person has done in git meanwhile."""
 
 import pytest
+from operations.ways import WAYS
 
 from git.repositories import COMMIT, dirt, make_repository, state, subjects
 
-# Each is what takes the work out of the view, and what brings it back.
-WAYS = {
-    "discard": (["discard"], "undo"),
-    "restore": (["restore empty"], "undo"),
-    "checkpoint": (["checkpoint full", "discard"], "restore full"),
-    "entry": (["discard"], "restore 1"),
-    "fork": (["checkpoint full", "discard"], "fork other --at full"),
-}
+ALL_WAYS = WAYS | {"fork": (["checkpoint full", "discard"], "fork other --at full")}
 WORK = {
     "a packed commit": "c theirs; git gc -q",
     "a deleted branch": "git branch -qD topic",
     "only packing": "git pack-refs --all; touch loose",
 }
-each_way = pytest.mark.parametrize(("away", "back"), WAYS.values(), ids=WAYS)
+each_way = pytest.mark.parametrize(("away", "back"), ALL_WAYS.values(), ids=ALL_WAYS)
 
 
 def away_and_back(box, work, away, mine, back, storage="files"):

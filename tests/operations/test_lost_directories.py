@@ -1,19 +1,13 @@
 """Work comes back after the directory that held it has gone."""
 
 import pytest
+from operations.ways import WAYS
 
 from git.repositories import COMMIT, make_repository, state, subjects
 from support import assert_cause_and_hint, snapshot
 
-# Each is what takes the work out of the view, and what brings it back.
-WAYS = {
-    "discard": (["discard"], "undo"),
-    "undo": (["undo 1"], "undo 2"),
-    "restore": (["restore empty"], "undo"),
-    "checkpoint": (["checkpoint full", "discard"], "restore full"),
-    "entry": (["discard"], "restore 1"),
-}
-each_way = pytest.mark.parametrize(("away", "back"), WAYS.values(), ids=WAYS)
+ALL_WAYS = WAYS | {"undo": (["undo 1"], "undo 2")}
+each_way = pytest.mark.parametrize(("away", "back"), ALL_WAYS.values(), ids=ALL_WAYS)
 # Whatever their ids, the jail's objects then lie in directories that are the person's.
 SHARED_DIRECTORIES = "git branch team/mine; mkdir -p $(printf '.git/objects/%02x ' {0..255})"
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 
@@ -116,13 +116,22 @@ class Repository:
         read = ((n, tree.read(path, LARGEST_FILE)) for n, path in names if part_of(n) is Part.REFS)
         return {name: data for name, data in read if data is not None}
 
+    def _ref_paths(self, paths: Iterable[bytes]) -> Iterator[bytes]:
+        """Those of the paths that may hold this repository's refs."""
+        inside = (path for path in paths if is_under(path, self.directory))
+        return (path for path in inside if part_of(inner_path(path, self.directory)) is Part.REFS)
+
+    def _take_from_host(self, files: RefFiles, path: bytes) -> None:
+        """Give `files` what the host has at the path, which may be nothing."""
+        name, data = inner_path(path, self.directory), self.layers.host.read(path, LARGEST_FILE)
+        files.pop(name, None)
+        files |= {} if data is None else {name: data}
+
     def read_host_files(self) -> RefFiles:
         host = self.layers.host
         files = self._read_ref_files(host.tree)
-        for path in (path for path in host.pins() if is_under(path, self.directory)):
-            if part_of(name := inner_path(path, self.directory)) is Part.REFS:
-                files.pop(name, None)
-                files |= {} if (data := host.read(path, LARGEST_FILE)) is None else {name: data}
+        for path in self._ref_paths(host.pins()):
+            self._take_from_host(files, path)
         return files
 
     def record_from_here(self) -> Record:
@@ -140,13 +149,9 @@ class Repository:
         host, files = self.layers.host, self.record.host_files
         if _TABLE_LIST in files:  # it says which tables count, and needs each that it names
             return
-        for path in (path for path in own if is_under(path, self.directory)):
-            name = inner_path(path, self.directory)
-            if part_of(name) is Part.REFS and equal(
-                path, (host, own[path]), (host, host.entry(path))
-            ):
-                files.pop(name, None)
-                files |= {} if (data := host.read(path, LARGEST_FILE)) is None else {name: data}
+        for path in self._ref_paths(own):
+            if equal(path, (host, own[path]), (host, host.entry(path))):
+                self._take_from_host(files, path)
 
     def recorded_ref_files(self, own: Container[bytes]) -> dict[bytes, Entry | None]:
         """The record's version of each ref file that has a row, and is not among the jail's `own`.
@@ -154,11 +159,10 @@ class Repository:
         Refs follow the person by value, so all of the files must first be from one moment.
         """
         layers, found = self.layers, {}
-        for path in layers.ledger.below(self.directory):
-            name, row = inner_path(path, self.directory), layers.ledger.rows[path]
-            is_ref_file = part_of(name) is Part.REFS and not is_directory(row.staged or row.base)
-            if is_ref_file and path not in own:
-                data = self.record.host_files.get(name)
+        for path in self._ref_paths(layers.ledger.below(self.directory)):
+            row = layers.ledger.rows[path]
+            if path not in own and not is_directory(row.staged or row.base):
+                data = self.record.host_files.get(inner_path(path, self.directory))
                 found[path] = None if data is None else layers.entry_for(data)
         return found
 

@@ -76,6 +76,15 @@ class Repositories:
                 found.setdefault(directory, []).append(path)
         return found
 
+    def in_parts(self, paths: Iterable[bytes], *parts: Part) -> set[bytes]:
+        """The paths that belong to one of these parts of a git directory."""
+        return {
+            path
+            for directory, inside in self.holding(paths).items()
+            for path in inside
+            if part_of(inner_path(path, directory)) in parts
+        }
+
     def at(self, directory: bytes) -> Repository:
         """The repository with that git directory, followed or not."""
         if directory in self.followed:
