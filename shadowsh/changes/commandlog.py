@@ -19,6 +19,7 @@ from shadowsh.store.history import Details, Operation, State, Step
 from shadowsh.store.ledger import Row
 from shadowsh.view.masking.maskreads import MaskReads
 from shadowsh.view.staging import Staging
+from shadowsh.view.unlogged import UnloggedChanges
 
 LONGEST_COMMAND = 8192
 
@@ -30,26 +31,27 @@ def _is_output(staging: Staging, rules: IgnoreRules, path: bytes, row: Row) -> b
 
 
 def take_steps(staging: Staging) -> list[Step]:
-    """Return what has changed in the view since the last call.
+    """Return what the jail has changed in the view since the last call.
 
     The new bytes are kept for an undo, unless they are build output or over the budget.
     """
-    previous, staging.recorder.previous = staging.recorder.previous, {}
-    if not previous:
+    if not (unlogged := staging.recorder.unlogged):
         return []
+    staging.recorder.unlogged = UnloggedChanges()
     rules, budget = IgnoreRules(staging), Budget()
-    rows = staging.ledger.rows
-    rules.learn((p, rows[p].staged) for p in previous if p in rows and is_file(rows[p].staged))
+    rows, paths = staging.ledger.rows, sorted(unlogged.paths, key=tree_order)
+    rules.learn((p, rows[p].staged) for p in paths if p in rows and is_file(rows[p].staged))
     steps = []
-    for path in sorted(previous, key=tree_order):
-        row = rows.get(path)
+    for path in paths:
+        row = unlogged.as_left.get(path, rows.get(path))
         after = row.staged if row else None
         if row and after and is_file(after) and not _is_output(staging, rules, path, row):
             staging.contents.capture_within(budget, staging.upper, path, after)
             staging.transaction.keep_digests(path)
-        if not known_equal(previous[path], after):
-            was_unstaged = bool(row and row.changed and known_equal(previous[path], row.base))
-            steps.append(Step(path, previous[path], after, was_unstaged=was_unstaged))
+        before, is_merged = unlogged.before(path, staging.contents)
+        if not known_equal(before, after):
+            was_unstaged = bool(row and row.changed and known_equal(before, row.base))
+            steps.append(Step(path, before, after, not is_merged, was_unstaged=was_unstaged))
     return steps
 
 

@@ -172,7 +172,7 @@ def _keep_rewritten(staging: Staging, operation: Operation, rows: dict[bytes, Ro
 
     Each is again a change from the base that it had in `rows`.
     """
-    if not staging.jailed_processes.are_running() and not staging.recorder.previous:
+    if not staging.jailed_processes.are_running() and not staging.recorder.unlogged:
         return set()
     staging.sync(retry=True)
     rewritten = set()

@@ -50,7 +50,7 @@ def recover_view(staging: Staging) -> None:
         finishers[operation.kind](staging, operation)
         reverted = staging.history.get(operation.details.reverts or 0)
         for step in (*operation.steps, *(reverted.steps if reverted else ())):
-            staging.recorder.previous.pop(step.path, None)  # no command did that
+            staging.recorder.unlogged.forget(step.path)  # no command did that
 
 
 def tell_what_was_changed(staging: Staging, failure: ShadowError, last_id: int) -> ShadowError:

@@ -125,7 +125,7 @@ def finish_restore(staging: Staging, operation: Operation) -> None:
     # Following the person's commits may have written more.
     more = {p for p in staging.ledger.changed if rows[p] is not before.get(p)}
     earlier = {} if operation.kind == "fork" else before
-    for path in more.difference(steps, staging.recorder.previous):
+    for path in more.difference(steps, staging.recorder.unlogged.paths):
         row = earlier.get(path)
         steps[path] = Step(path, row.staged if row else _shown(staging, path, {}, budget), None)
     own = own_rows(staging)

@@ -25,7 +25,7 @@ def _in_use(staging: Staging) -> set[bytes]:
     """The contents of staged changes, checkpoints, pins, open reviews and the next log entry."""
     rows = [row for row in staging.ledger.rows.values() if row.changed]
     rows += staging.store.lent_rows()
-    entries = [*staging.recorder.previous.values(), *staging.absorbed.entries()]
+    entries = [*staging.recorder.unlogged.entries(), *staging.absorbed.entries()]
     entries += (side for row in rows for side in (row.base, row.staged))
     entries += staging.masked_project.pins().values()
     return {entry.content for entry in entries if entry} | staging.checkpoints.digests()

@@ -13,7 +13,7 @@ from shadowsh.store.entry import Entry, is_file, known_equal
 from shadowsh.store.history import Operation, State, Step
 from shadowsh.store.ledger import Row
 from shadowsh.text.quoting import name_some
-from shadowsh.view.rebase import merge_entries
+from shadowsh.view.rebase import without_change
 from shadowsh.view.repositories.record import encode
 from shadowsh.view.staging import Staging
 
@@ -27,10 +27,7 @@ def _as_in_project(staging: Staging, path: bytes) -> Row:
 
 def _without(staging: Staging, step: Step, now: Entry | None) -> tuple[Entry | None, bool]:
     """An entry less one step, with the person's later edits. False if those do not merge."""
-    if known_equal(step.after, now):
-        return step.before, True
-    merged = merge_entries(staging.contents, step.after, now, step.before)
-    return merged or step.before, merged is not None
+    return without_change(staging.contents, step.before, step.after, now)
 
 
 def _before_view_step(staging: Staging, step: Step, row: Row) -> Row:

@@ -7,7 +7,7 @@ from shadowsh.secrets.dotenv import with_newer_marks
 from shadowsh.secrets.redaction import MARK
 from shadowsh.store import content
 from shadowsh.store.contents import Contents
-from shadowsh.store.entry import Entry, is_file
+from shadowsh.store.entry import Entry, is_file, known_equal
 from shadowsh.store.files import Files
 from shadowsh.store.ledger import Row
 from shadowsh.text import merge
@@ -85,6 +85,16 @@ def merge_entries(
     if merged is None or not merged.is_clean:
         return None
     return Entry(mode, len(merged.text), mtime, 0, 0, store.put(merged.text))
+
+
+def without_change(
+    store: Source, before: Entry | None, after: Entry | None, now: Entry | None
+) -> tuple[Entry | None, bool]:
+    """`now` less the change from `before` to `after`. If that does not merge: `before`, False."""
+    if known_equal(after, now):
+        return before, True
+    merged = merge_entries(store, after, now, before)
+    return merged or before, merged is not None
 
 
 class Rebaser:

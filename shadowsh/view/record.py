@@ -24,6 +24,7 @@ from shadowsh.view.backends.overlay import is_whiteout
 from shadowsh.view.gitplaces import may_be_gits
 from shadowsh.view.hidden import HiddenPaths
 from shadowsh.view.recentedits import RecentEdits
+from shadowsh.view.unlogged import UnloggedChanges
 from shadowsh.view.watcher import Events, Watcher
 
 
@@ -55,8 +56,7 @@ class Recorder:
         self.written: set[bytes] = set()  # the paths whose upper entries are new; see steady.py
         # Clean paths at which the view may differ from the host.
         self.stale: set[bytes] = set()
-        # What the view showed at each path before the jail's latest changes, for the history.
-        self.previous: dict[bytes, Entry | None] = {}
+        self.unlogged = UnloggedChanges()
         # Paths that may lie in a git directory, and whose rows are or were changes.
         self.touched_git: set[bytes] = set(filter(may_be_gits, store.ledger.changed))
 
@@ -74,6 +74,13 @@ class Recorder:
                 if events.trees.isdisjoint(ancestors(tree)):
                     paths.update(self._ledger.below(tree))
         self.examine(paths, events)
+
+    def prepare_own_write(self, path: bytes) -> None:
+        """Keep what the jail has left at a path for the log, before we write over it."""
+        if path in self.unlogged and path not in self.unlogged.as_left:
+            row = self.unlogged.as_left[path] = self._ledger.rows.get(path)
+            if row:
+                self._contents.capture_within(Budget(), self._upper, path, row.staged)
 
     def take_host_events(self, before_forgetting: Callable[[Events], None]) -> Events:
         """Return what the host has done, once the jail can no longer act on what was there before.
@@ -186,7 +193,7 @@ class Recorder:
             self._upper.identify(path, staged)  # to notice a second write within one clock tick
         is_jails = batch.events is not None and (row.changed or was_changed)
         if is_jails and not known_equal(shown, staged):
-            self.previous.setdefault(path, earlier)
+            self.unlogged.note(path, earlier)
         self.written.add(path)
         if row.changed and not was_changed and is_file(row.base):
             batch.new_bases.append((path, row))

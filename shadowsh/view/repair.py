@@ -71,7 +71,7 @@ class Repairer:
         self._recorder.examine(done)
         for path in self._ledger.changed.intersection(done):
             if is_file(done[path]):  # a job has written it already, which belongs in the log
-                self._recorder.previous.setdefault(path, done[path])
+                self._recorder.unlogged.note(path, done[path])
 
     def _keeps_time(self, path: bytes, host: Entry | None) -> bool:
         """Whether a file in a copy gets the host's time, which git's index has, as in an overlay.
@@ -126,6 +126,7 @@ class Repairer:
             if host is None or copy is None:
                 if not self.is_as_recorded(path):
                     return self._keep_jails_write(path, host)
+                self._recorder.prepare_own_write(path)
                 view.remove(path)
                 if view.status(path):  # with its lower directory gone, rmdir gives ENOENT
                     raise OSError(errno.ESTALE, "held by a process")
@@ -205,6 +206,7 @@ class Repairer:
         rewritten and not replaced.
         """
         view = self._view.tree
+        self._recorder.prepare_own_write(path)
         may_write = is_safe or partial(self.is_as_recorded, path)
         can_rewrite = is_file(entry) and is_file(self._view.entry(path))
         old: Entry | None = None

@@ -35,6 +35,7 @@ from shadowsh.view.repositories.layers import Layers
 from shadowsh.view.repositories.tracked import Repositories
 from shadowsh.view.steady import SteadyStatus
 from shadowsh.view.torn import mend_torn_files
+from shadowsh.view.unlogged import UnloggedChanges
 from shadowsh.view.watcher import Events
 from shadowsh.view.write import TEMPORARY_PREFIX
 
@@ -226,7 +227,7 @@ class Staging:
             transaction.drop(path)
         recorder.upper_watcher.take()
         recorder.stale.clear()
-        recorder.previous.clear()
+        recorder.unlogged = UnloggedChanges()
         for directory in list(self.repositories.followed):
             self.repositories.forget(directory)
         recorder.synced_until = time.time_ns()

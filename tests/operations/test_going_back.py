@@ -31,7 +31,17 @@ HISTORIES = {
     "a discard": (EDIT, [LATER, MINE, "shadow discard", AGAIN]),
     "an undo": (EDIT, [LATER, "shadow undo", MINE]),
     "an apply": (COMMIT, [LATER, "shadow apply --all --yes", MINE]),
+    "they take turns": (EDIT, [LATER, MINE, "sed -i s/^6$/last/ a.txt; git commit -qam last"]),
+    "the jail only tags": (EDIT, ["git tag v1", MINE, LATER]),
 }
+CASES = [
+    *((history, "in turn") for history in HISTORIES),
+    *((history, "overlapping") for history in HISTORIES),
+    *(
+        (h, "one command")
+        for h in ("they take turns", "the jail only tags", "the jail rebases an edit")
+    ),
+]
 
 
 def play(box, step):
@@ -43,6 +53,32 @@ def play(box, step):
         box.shadow(*script.split())
     else:
         box.jail(step)
+
+
+def play_overlapping(box, steps, *, joined=False):
+    """A command is still running at the person's next steps. `joined` makes one of them all."""
+    steps = list(steps)
+    while steps:
+        if steps[0].startswith(("host", "shadow")):
+            play(box, steps.pop(0))
+            continue
+        script, turns = steps.pop(0), [[]]
+        while steps and not steps[0].startswith("shadow"):
+            if steps[0].startswith("host"):
+                turns[-1].append(steps.pop(0).removeprefix("host "))
+            elif joined:
+                script += f"; echo; read; {steps.pop(0)}"
+                turns.append([])
+            else:
+                break
+        with box.job(f"set -e; {script}; echo; read") as command:
+            for number, turn in enumerate(turns):
+                if number:
+                    print(file=command.stdin, flush=True)
+                    command.stdout.readline()
+                for work in turn:
+                    box.host(work)
+                    box.changes()
 
 
 def state_of(box, session):
@@ -58,14 +94,17 @@ def repository(box):
     return box
 
 
-@pytest.mark.parametrize("history", HISTORIES)
-def test_an_id_gives_what_a_checkpoint_gives(repository, history):
+@pytest.mark.parametrize(("history", "timing"), CASES)
+def test_an_id_gives_what_a_checkpoint_gives(repository, history, timing):
     box, (first, later) = repository, HISTORIES[history]
     box.jail(first)
     id_ = str(box.log()[-1]["id"])
     box.shadow("checkpoint", "then")
-    for step in later:
-        play(box, step)
+    if timing == "in turn":
+        for step in later:
+            play(box, step)
+    else:
+        play_overlapping(box, later, joined=timing == "one command")
     box.shadow("fork", "by-name", "--at", "then")
     box.shadow("fork", "by-id", "--at", id_)
     box.shadow("restore", id_)

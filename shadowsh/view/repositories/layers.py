@@ -86,6 +86,7 @@ class Layers:
             if entry is None:
                 if not self.repairer.is_as_recorded(path):
                     return False
+                self.recorder.prepare_own_write(path)
                 view.remove(path)
             else:
                 view.make_directories(split(path)[0])

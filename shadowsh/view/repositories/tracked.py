@@ -39,6 +39,14 @@ def _step(repository: Repository, before: Refs, now: Refs) -> GitStep:
     return step
 
 
+def _start_from(early: GitStep, step: GitStep) -> None:
+    """Give a step the bases and standings that it had before the person's work came in."""
+    for move in early.moves:
+        step.bases.pop(move.name, None)
+    step.bases |= early.bases
+    step.standings = early.standings
+
+
 class Repositories:
     """Those that both sides have are `followed`, by their git directories."""
 
@@ -57,6 +65,8 @@ class Repositories:
         self._pinned: set[bytes] = set()  # whose host objects are kept
         self._unchecked: set[bytes] = set()  # the host may have pruned what their records need
         self._logged: dict[bytes, Refs] = {}  # the jail's refs, as the history last had them
+        # The jail's unlogged moves, as they stood before the view next followed the host.
+        self._early_steps: dict[bytes, GitStep] = {}
 
     @cached_property
     def _has_git(self) -> bool:
@@ -207,6 +217,7 @@ class Repositories:
         self.behind.discard(directory)
         self._pinned.discard(directory)
         self._logged.pop(directory, None)
+        self._early_steps.pop(directory, None)
         self.version += 1
 
     @contextmanager
@@ -259,10 +270,14 @@ class Repositories:
     def _finish(self, repository: Repository, following: Following, *, has_pruned: bool) -> None:
         directory = repository.directory
         self.version += 1
+        logged = dict(self._logged.get(directory, following.jail))
+        if self.layers.recorder.unlogged:
+            step = _step(repository, logged, following.jail)
+            if step.moves:
+                self._early_steps.setdefault(directory, step)
         if not following.finish():
             self.behind.add(directory)
             return
-        logged = dict(self._logged.get(directory, following.jail))
         for move in refs.differences(following.jail, following.wanted):
             logged.pop(move.name, None)
             logged |= {move.name: move.new} if move.new else {}
@@ -297,7 +312,11 @@ class Repositories:
                 with self._tolerating(directory):
                     before, now = self._logged.get(directory), repository.jail_refs()
                     self._logged[directory] = now
-                    steps.append(_step(repository, now if before is None else before, now))
+                    steps.append(step := _step(repository, now if before is None else before, now))
+                    if early := self._early_steps.pop(directory, None):
+                        _start_from(early, step)
+        if not self.layers.recorder.unlogged:
+            self._early_steps.clear()
         return steps
 
     def restage(self, step: GitStep) -> None:
