@@ -1,5 +1,9 @@
 """Going back to an entry of the log gives what a checkpoint from that moment gives."""
 
+import itertools
+import os
+import signal
+
 import pytest
 
 LINES = "".join(f"{number}\n" for number in range(1, 31))
@@ -35,8 +39,7 @@ HISTORIES = {
     "the jail only tags": (EDIT, ["git tag v1", MINE, LATER]),
 }
 CASES = [
-    *((history, "in turn") for history in HISTORIES),
-    *((history, "overlapping") for history in HISTORIES),
+    *itertools.product(HISTORIES, ("in turn", "overlapping", "unheard")),
     *(
         (h, "one command")
         for h in ("they take turns", "the jail only tags", "the jail rebases an edit")
@@ -81,6 +84,22 @@ def play_overlapping(box, steps, *, joined=False):
                     box.changes()
 
 
+def play_unheard(box, steps):
+    """The supervisor is stopped from the end of a command's work until the person is done."""
+    steps, supervisor = list(steps), box.session["pid"]
+    while steps:
+        if steps[0].startswith(("host", "shadow")):
+            play(box, steps.pop(0))
+            continue
+        with box.job(f"set -e; {steps.pop(0)}; echo; read"):
+            os.kill(supervisor, signal.SIGSTOP)
+            try:
+                while steps and steps[0].startswith("host"):
+                    box.host(steps.pop(0).removeprefix("host "))
+            finally:
+                os.kill(supervisor, signal.SIGCONT)
+
+
 def state_of(box, session):
     seen = box.jail(STATE, env={"SHADOWSH_SESSION": session}).stdout
     changes = box.json("status", "--session", session)["changes"]
@@ -103,6 +122,8 @@ def test_an_id_gives_what_a_checkpoint_gives(repository, history, timing):
     if timing == "in turn":
         for step in later:
             play(box, step)
+    elif timing == "unheard":
+        play_unheard(box, later)
     else:
         play_overlapping(box, later, joined=timing == "one command")
     box.shadow("fork", "by-name", "--at", "then")

@@ -140,7 +140,16 @@ class Repositories:
         self.version += 1
         if since is not None:
             self._doubt_bases(repository, since)
+            if any(anchor.is_parted for anchor in repository.record.anchors.values()):
+                self._note_parting(repository)
         return repository
+
+    def _note_parting(self, repository: Repository) -> None:
+        """Tell the log where the jail started, since the host's refs may have moved on by now."""
+        step = _step(repository, repository.host_refs(), repository.jail_refs())
+        for standing in step.standings.values():
+            standing.own, standing.is_parted = standing.shared, False
+        self._early_steps[repository.directory] = step
 
     def resume(
         self, directory: bytes, record: records.Record, own: Mapping[bytes, Entry | None]
