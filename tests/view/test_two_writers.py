@@ -79,7 +79,10 @@ def test_a_new_command_builds_on_a_save_beside_a_job_that_is_quiet_or_over(box, 
 
 
 def test_a_new_command_can_move_a_saved_file_beside_a_job_that_sleeps(box):
-    with box.job("echo; read"):
+    until_asleep = "until grep -q sleeping /proc/$pid/status; do :; done"
+    with box.job("echo $$ $PPID > /tmp/pids; echo; read"):
+        # Between its `echo` and its `read` the job is awake, and so rightly a suspect.
+        box.jail(f"for pid in $(cat /tmp/pids); do {until_asleep}; done")
         box.write({"d/file": "mine"})
         box.jail("mv d e")
         assert conflicts(box) == []
