@@ -65,8 +65,8 @@ class Databases:
 
     def is_written_in_jail(self, path: bytes) -> bool:
         """Whether the path is part of a database that a jailed process has open for writing."""
-        is_open = self._upper.is_open_for_writing
-        return path in self._ledger.rows and is_open(main_file(path)) and self.has_file(path)
+        main, is_open = main_file(path), self._upper.is_open_for_writing
+        return main in self._ledger.rows and is_open(main) and self.has_file(path)
 
     def is_spent_scratch(self, path: bytes) -> bool:
         """Whether it is SQLite's shared memory, which means nothing once the jail has closed it."""

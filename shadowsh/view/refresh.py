@@ -86,6 +86,8 @@ class Refresher:
         watcher = self._recorder.host_watcher
         for path, host, view in found:
             row = self._ledger.rows.get(path)
+            if row is None and host and self._postpone(path):
+                continue  # a copy of the host's journal would outlive the transaction
             if is_file(host) and ((row and row.changed) or events.concern(path)):
                 edited[path] = row
             if self._is_wrong(path, host, view):
@@ -243,6 +245,15 @@ class Refresher:
                 found.update(path for path in below if top_of(path) == top_of(top))
         return found
 
+    def _postpone(self, path: bytes) -> bool:
+        """Leave an open database as the jail knows it, so that a write to it is a conflict.
+
+        False if the path is no part of one.
+        """
+        if is_open := self._databases.is_written_in_jail(path):
+            self.postponed.add(path)
+        return is_open
+
     def _is_wrong(self, path: bytes, host: Entry | None, view: Entry | None) -> bool:
         """Whether the path needs a repair. Updates its row if the host's change was harmless."""
         row = self._ledger.rows.get(path)
@@ -256,10 +267,7 @@ class Refresher:
             self._transaction.mark_clean(path, host, row.staged)
             return False
         if not row.changed:
-            # An open database stays as the jail knows it, so that a write to it is a conflict.
-            is_open = self._databases.is_written_in_jail(path)
-            self.postponed |= {path} if is_open else set()
-            return not is_open
+            return not self._postpone(path)
         if self._databases.is_spent_scratch(path):
             self._transaction.mark_clean(path, row.staged, row.staged)
             return True

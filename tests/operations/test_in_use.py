@@ -1,6 +1,7 @@
 """Applying while a process, on either side, has a file open."""
 
 import json
+import shlex
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager, suppress
@@ -178,6 +179,21 @@ def test_the_hosts_commit_does_not_rewrite_a_database_under_a_job(box):
     with box.job("exec 3<> app.db; echo; read"):
         before = box.view()
         box.execute(PYTHON, "-c", QUERY, "app.db", "create table other (n)")
+        assert box.view() == before != snapshot(box.project)
+    assert (box.view(), box.kinds()) == (snapshot(box.project), {})
+
+
+@pytest.mark.parametrize("watching", ["", "ctypes.CDLL(None).inotify_init()"])
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_the_hosts_journal_does_not_stay_beside_a_jobs_database(box, mode, watching):
+    box.execute(PYTHON, "-c", QUERY, "app.db", "create table t (n)")
+    holder = f"import ctypes\nfile = open('app.db', 'r+')\n{watching}\nprint(flush=True); input()"
+    with box.job(shlex.join([PYTHON, "-c", holder])):
+        before = box.view()
+        with closing(sqlite3.connect(box.project / "app.db")) as database, database:
+            database.execute(f"pragma journal_mode = {mode}")
+            database.execute("insert into t values (7)")
+            box.jail("true")
         assert box.view() == before != snapshot(box.project)
     assert (box.view(), box.kinds()) == (snapshot(box.project), {})
 
