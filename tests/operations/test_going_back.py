@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+from contextlib import contextmanager
 
 import pytest
 
@@ -84,6 +85,15 @@ def play_overlapping(box, steps, *, joined=False):
                     box.changes()
 
 
+@contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def play_unheard(box, steps):
     """The supervisor is stopped from the end of a command's work until the person is done."""
     steps, supervisor = list(steps), box.session["pid"]
@@ -91,13 +101,9 @@ def play_unheard(box, steps):
         if steps[0].startswith(("host", "shadow")):
             play(box, steps.pop(0))
             continue
-        with box.job(f"set -e; {steps.pop(0)}; echo; read"):
-            os.kill(supervisor, signal.SIGSTOP)
-            try:
-                while steps and steps[0].startswith("host"):
-                    box.host(steps.pop(0).removeprefix("host "))
-            finally:
-                os.kill(supervisor, signal.SIGCONT)
+        with box.job(f"set -e; {steps.pop(0)}; echo; read"), stopped(supervisor):
+            while steps and steps[0].startswith("host"):
+                box.host(steps.pop(0).removeprefix("host "))
 
 
 def state_of(box, session):
@@ -133,6 +139,41 @@ def test_an_id_gives_what_a_checkpoint_gives(repository, history, timing):
     assert "b.txt" not in wanted[1] and "jail" in wanted[0]
     assert state_of(box, "default") == wanted
     assert state_of(box, "by-id") == wanted
+
+
+def leave_branch_unheard(box, leave):
+    """`leave` writes git's files itself, since git would wait for the stopped supervisor."""
+    script = f"tip=$(git rev-parse HEAD); echo; read; {leave}; echo; read"
+    with box.job(script) as command, stopped(box.session["pid"]):
+        print(file=command.stdin, flush=True)
+        command.stdout.readline()
+        box.host(MINE.removeprefix("host "))
+
+
+def test_a_branch_with_no_commit_keeps_its_files_if_the_person_commits_meanwhile(repository):
+    box = repository
+    box.host("echo kept > c.txt; git add c.txt; git commit -qm more")
+    leave_branch_unheard(box, "echo ref: refs/heads/fresh > .git/HEAD")
+    assert box.jail("cat c.txt; git branch --show-current").stdout == "kept\nfresh\n"
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        "echo $tip > .git/refs/heads/work; echo ref: refs/heads/work > .git/HEAD",
+        "echo $tip > .git/HEAD",
+    ],
+)
+def test_that_holds_if_the_jail_leaves_a_branch_just_before_the_person_commits(repository, leave):
+    box = repository
+    box.jail(EDIT)
+    box.shadow("checkpoint", "then")
+    leave_branch_unheard(box, leave)
+    assert box.jail("git status -s").stdout == " M a.txt\n"
+    box.shadow("fork", "by-name", "--at", "then")
+    box.shadow("restore", "1")
+    assert box.jail("git status -s; grep mine b.txt").stdout == " M a.txt\nmine\n"
+    assert state_of(box, "default") == state_of(box, "by-name")
 
 
 def test_an_apply_after_going_back_keeps_the_persons_commit(repository):

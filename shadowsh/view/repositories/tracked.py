@@ -175,10 +175,17 @@ class Repositories:
             return entry is not None and entry.ctime > since
 
         is_all_recent = is_recent(b"packed-refs") or is_recent(b"reftable/tables.list")
-        for move in refs.differences(record.bases, repository.jail_refs()):
+        jail = repository.jail_refs()
+        for move in refs.differences(record.bases, jail):
             name = b"refs/stash" if move.name.startswith(refs.STASH) else move.name
             if is_recent(name) or (is_all_recent and not refs.is_head(name)):
                 self.doubt(repository, move.name)
+        # A branch that the jail has only left does not differ, since the host's shows through.
+        for head, anchor in record.anchors.items():
+            own, branch = head_in(jail, head), anchor.head.branch
+            has_left = own.branch != branch and not anchor.is_parted
+            if has_left and branch and (is_all_recent or is_recent(branch)):
+                self._part(repository, anchor, own, branch)
 
     def doubt(self, repository: Repository, name: bytes, *, is_pinned: bool = False) -> None:
         """Forget a ref's base, and work out where the checkouts that have it parted."""
@@ -186,11 +193,22 @@ class Repositories:
         record.bases[name] = UNKNOWN
         for head, anchor in record.anchors.items():
             if name in (head, anchor.head.branch):
-                own = head_in(jail, head)
-                repository.admit(refs.ids_of([own.commit]))
-                start = repository.mirror.merge_base(own.commit, anchor.head.commit)
-                anchor.head = Head(own.branch if name == head else anchor.head.branch, start)
-                anchor.seen, anchor.is_parted = anchor.seen if is_pinned else start, True
+                own, seen = head_in(jail, head), anchor.seen
+                branch = own.branch if name == head else anchor.head.branch
+                self._part(repository, anchor, own, branch)
+                if is_pinned:
+                    anchor.seen = seen
+        self.behind.add(repository.directory)
+
+    def _part(
+        self, repository: Repository, anchor: Anchor, own: Head, branch: bytes | None
+    ) -> None:
+        """Move an anchor back to the last commit that the jail's `own` head shares with it."""
+        # A branch with no commit yet has the files of the one that the jail left.
+        tip = own.commit or repository.jail_refs().get(anchor.head.branch or b"")
+        repository.admit(refs.ids_of([tip]))
+        start = repository.mirror.merge_base(tip, anchor.head.commit)
+        anchor.head, anchor.seen, anchor.is_parted = Head(branch, start), start, True
         self.behind.add(repository.directory)
 
     def _keep_host_objects(self, repository: Repository) -> None:
