@@ -8,6 +8,7 @@ import io
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import stat
@@ -142,8 +143,9 @@ class Screen:
         deadline = time.monotonic() + EVENT_SECONDS * SLOWNESS
         while not (match := re.search(pattern, self.text)):
             assert time.monotonic() < deadline, f"no {pattern!r} in:\n{self.text}"
-            with suppress(pexpect.TIMEOUT):
-                output = self.child.read_nonblocking(1 << 16, 0.1)
+            # Pexpect's own timeout gives EOF, and drops the output, if the child ends just then.
+            if select.select([self.child], [], [], 0.1)[0]:
+                output = self.child.read_nonblocking(1 << 16)
                 self.raw += output
                 self._stream.feed(output)
         return match

@@ -47,7 +47,8 @@ def test_a_key_signals_the_caller_unless_the_command_took_the_terminal(shared_bo
 @pytest.mark.parametrize("inner", ["bash --norc", "dash", "zsh -f", "fish -N"])
 @pytest.mark.parametrize("shell", ["bash", "shadowsh"])
 def test_an_interactive_shell_keeps_ctrl_c_to_itself(shared_box, shell, inner):
-    script = f"trap 'got=INT' INT; {shell} -c 'exec {inner}'; echo got=$got."
+    # It ends in `cat`, since pexpect drops the output of a child that ends during a timeout.
+    script = f"trap 'got=INT' INT; {shell} -c 'exec {inner}'; echo got=$got.; exec cat"
     with shared_box.terminal("bash", "-c", script, env={"TERM": "dumb"}) as child:
         child.sendline("expr 6 '*' 7")
         child.expect(r"42\r\n(.|\n)*[$%>] ")
