@@ -80,6 +80,7 @@ def play_overlapping(box, steps, *, joined=False):
                 if number:
                     print(file=command.stdin, flush=True)
                     command.stdout.readline()
+                box.changes()  # so that the jail's work is heard first, unlike in `play_unheard`
                 for work in turn:
                     box.host(work)
                     box.changes()
