@@ -108,6 +108,15 @@ def wait_until(condition, seconds=EVENT_SECONDS):
     return result
 
 
+@contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def processes_with(word):
     """The pids of live processes that have `word` among their arguments."""
     found = []

@@ -2,13 +2,12 @@
 
 import json
 import os
-import signal
 import subprocess
 
 import pexpect
 import pytest
 
-from support import PATIENCE, PYTHON, assert_cause_and_hint, wait_until
+from support import PATIENCE, PYTHON, assert_cause_and_hint, stopped, wait_until
 
 
 def jail(box, name, script):
@@ -30,11 +29,8 @@ def test_a_bare_status_names_the_other_sessions_that_have_work(box):
     assert logs == {p: p.stat().st_mtime_ns for p in box.state.glob("sessions/*/*/supervisor.log")}
     assert "other" not in box.shadow("status", "--session", "idle").stdout
 
-    os.kill(pid := sessions(box)["live"]["pid"], signal.SIGSTOP)
-    try:
+    with stopped(sessions(box)["live"]["pid"]):
         assert "live (not counted)" in box.shadow("status").stdout
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def test_a_session_without_work_is_removed_unasked_with_its_jobs(box):

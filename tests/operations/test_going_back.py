@@ -1,11 +1,10 @@
 """Going back to an entry of the log gives what a checkpoint from that moment gives."""
 
 import itertools
-import os
-import signal
-from contextlib import contextmanager
 
 import pytest
+
+from support import stopped
 
 LINES = "".join(f"{number}\n" for number in range(1, 31))
 STATE = """git for-each-ref; git rev-parse --symbolic-full-name HEAD; git status -s
@@ -84,15 +83,6 @@ def play_overlapping(box, steps, *, joined=False):
                 for work in turn:
                     box.host(work)
                     box.changes()
-
-
-@contextmanager
-def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def play_unheard(box, steps):

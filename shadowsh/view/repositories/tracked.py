@@ -140,7 +140,7 @@ class Repositories:
         self.version += 1
         if since is not None:
             self._doubt_bases(repository, since)
-            if any(anchor.is_parted for anchor in repository.record.anchors.values()):
+            if repository.record.is_parted:
                 self._note_parting(repository)
         return repository
 
