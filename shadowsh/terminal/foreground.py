@@ -3,7 +3,7 @@
 import os
 import signal
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 
 from shadowsh.client.connection import SessionEndedError
@@ -22,6 +22,8 @@ _NOT_FORWARDED = {
     *(signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ),
     *(signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTTIN, signal.SIGTTOU),
 }
+_MADE_BY_KEYS = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
+_PIPE_BYTES = 1 << 16
 
 
 @contextmanager
@@ -141,12 +143,28 @@ class Foreground:
                 self._forward(signal.SIGHUP)
         return self._on_frame() if self._connection.fileno() in ready else None
 
-    def _forward_signals(self) -> set[int]:
+    def _forward_signals(self, but: Container[int] = ()) -> set[int]:
         """Handle the signals that have been caught, and return their numbers."""
-        caught = os.read(self._signals, 256)
+        caught = [number for number in os.read(self._signals, _PIPE_BYTES) if number not in but]
         for number in caught:
             self._on_signal(number)
         return set(caught)
+
+    @contextmanager
+    def borrowing_terminal(self, relay: TerminalRelay) -> Iterator[None]:
+        """Take the terminal from the command, with its usual modes, for work of our own.
+
+        A Ctrl-C in that time is meant for this work. Forwarded afterwards, it would reach a shell
+        that is about to prompt, and bash would drop the first letter of the next line.
+        """
+        relay.restore()
+        try:
+            yield
+        finally:
+            relay.adjust()
+            relay.resize()
+            with suppress(BlockingIOError):  # none was caught
+                self._forward_signals(but=_MADE_BY_KEYS)
 
     def wait_for_keys(self, seconds: float | None) -> bool:
         """Wait for keys on stdin, and return whether any came in time.

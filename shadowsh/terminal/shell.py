@@ -156,10 +156,8 @@ class InteractiveShell:
             _say(relay, actions.allow(self._control, host) + "\n")
         if key in ("", actions.ALLOW_KEY):
             return staged
-        relay.restore()
-        self._perform(key, ended.snapshot)
-        relay.adjust()
-        relay.resize()
+        with self._foreground.borrowing_terminal(relay):
+            self._perform(key, ended.snapshot)
         return self._control.call(verbs.GetState()).staged
 
     def _question(self, offers: str, otherwise: str = "keep") -> str:

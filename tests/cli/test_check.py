@@ -143,3 +143,17 @@ def test_the_shells_prompt_runs_the_check_and_ctrl_c_ends_only_that(box):
         assert os.listdir(box.project) == []
         screen.press("touch good\r", r"Enter to keep\?\Z")
         screen.press("a\r", "applied 2 changes")
+
+
+@pytest.mark.parametrize("key", ["\x03", "\x1c", "\x1a"], ids=["INT", "QUIT", "TSTP"])
+def test_a_key_typed_during_the_check_never_signals_the_shell(box, key):
+    """A late SIGINT makes bash drop the first letter of the next command line."""
+    box.configure("check = 'echo waiting-$((6*7)); sleep 1000'")
+    traps = 'for name in INT QUIT TSTP USR1; do trap "echo $name >> /tmp/got" $name; done'
+    with shell(box) as screen:
+        screen.press(f"{traps}; touch new\r", r"Enter to keep\?\Z")
+        screen.press("a\r", "waiting-42")
+        screen.child.kill(signal.SIGUSR1)  # not from a key, so it is the shell's
+        screen.press(f"{key}\x03", r"interrupted, so nothing was applied(.|\n)*" + prompt(1))
+        screen.press("until test -s /tmp/got; do sleep 0.01; done; echo end$?\r", "end0")
+    assert box.jail("cat /tmp/got").stdout == "USR1\n"
