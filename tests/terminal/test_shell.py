@@ -97,6 +97,15 @@ def test_job_control_and_resizing(box, name):
         screen.press("sleep 0.2; stty size\r", "24 90")
 
 
+def test_a_trap_runs_for_a_signal_that_came_at_the_prompt(box):
+    with shell(box) as screen:
+        screen.press("trap 'echo got-$((6*7))' USR1\r", r"USR1\n" + prompt())
+        screen.child.kill(signal.SIGUSR1)
+        screen.press("echo on$?", r"on\$\?\Z")
+        box.jail("true")  # the supervisor has passed the signal on by the time that it answers
+        screen.press("\r", r"got-42\n(.*\n)*on0\n" + prompt())
+
+
 def test_enter_keeps_and_the_exit_asks_again(box):
     with shell(box) as screen:
         screen.press("touch file\r", QUESTION)
