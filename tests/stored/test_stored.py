@@ -213,11 +213,13 @@ def test_a_seed_that_cannot_be_read_is_refused_and_left(box, text, words):
 
 @pytest.mark.long
 @pytest.mark.parametrize("how", ["kill", "fail"])
+@pytest.mark.parametrize("first", range(3))
 @each("v1/*.tar.gz")
-def test_a_migration_can_be_cut_short_at_each_step(box, monkeypatch, stored, how):
+def test_a_migration_can_be_cut_short_at_each_step(box, monkeypatch, stored, first, how):
+    """Each case takes every third step, since all of them in one test would take minutes."""
     fuse = box.root / "fuse"
     box.use_altered_install({"supervisor/daemon.py": TRIPWIRE.format(fuse=str(fuse))})
-    for step in itertools.count():
+    for step in itertools.count(first, 3):
         directory = unpack(box, monkeypatch, stored)
         fuse.write_text(f"{how} {step}")
         result = box.shadow("status", code=None)
